@@ -1,0 +1,1 @@
+"""The records that every reader produces and every analysis consumes."""

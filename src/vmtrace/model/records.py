@@ -1,0 +1,192 @@
+"""The kinds of record in a trace. Times are microseconds; None means "this runtime cannot tell"."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Stats = dict[str, tuple[int, float]]
+"""A table of name -> (count, self time)."""
+
+TopLevelKind = Literal["span", "request", "test", "script"]
+OutsideKind = Literal["startup", "outside", "background", "dropped"]
+TOP_LEVEL_KINDS = frozenset({"span", "request", "test", "script"})
+
+
+class Site(Struct, array_like=True, frozen=True, gc=False):
+    """A line of source, and the function that holds it."""
+
+    function: str
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.function} ({self.file}:{self.line})" if self.file else self.function
+
+
+class Culprit(Struct, gc=False, omit_defaults=True):
+    """The largest single contributor to one cause of an event's wall time."""
+
+    us: float = 0.0
+    what: str | None = None
+    site: Site | None = None
+    event: int | None = None
+    thread: int | None = None
+    bound: bool = False
+
+
+class Dump(Struct, gc=False):
+    """A counter table. Top-level events carry one; so does each stretch of time outside them."""
+
+    kind: TopLevelKind | OutsideKind
+    name: str
+    pid: int
+    tid: int
+    start_us: float
+    wall_us: float
+    counters: Stats
+    id: int | None = None
+    """Of a top-level event. On background work, the event that it was done for."""
+    functions: Stats | None = None
+    breakdown: dict[str, float] | None = None
+    culprits: dict[str, Culprit] | None = None
+    request_id: str | None = None
+    status: int | str | None = None
+    handler: Site | None = None
+    unfinished: bool = False
+    args: dict[str, Any] | None = None
+
+
+class Call(Struct, array_like=True, gc=False):
+    """What one caller contributed to a function's totals."""
+
+    caller: int
+    count: int
+    recursive: int
+    self_us: float
+    total_us: float
+
+
+class Function(Struct, gc=False):
+    """Whole-run totals of one function in one process. The `startup_` figures are part of the others."""
+
+    pid: int
+    id: int
+    name: str
+    file: str
+    line: int
+    count: int
+    calls: int
+    self_us: float
+    total_us: float
+    recursive: int = 0
+    startup_count: int = 0
+    startup_self_us: float = 0.0
+    callers: list[Call] = []
+
+
+class Collection(Struct, gc=False):
+    """One garbage collection."""
+
+    pid: int
+    tid: int
+    """The thread, or for a V8 log the isolate."""
+    start_us: float
+    pause_us: float
+    major: bool
+    name: str
+    reason: str | None = None
+    site: Site | None = None
+    event: int | None = None
+    values: dict[str, float] = {}
+    """Every figure that the source gives, under the source's own key."""
+    phases_us: dict[str, float] = {}
+
+
+class Compile(Struct, gc=False):
+    """One import, compile, unmarshal or regex compile. `wall_us` includes those nested in it."""
+
+    name: str
+    pid: int
+    tid: int
+    start_us: float
+    wall_us: float
+    site: Site | None = None
+    event: int | None = None
+    within: str | None = None
+    """The counter of the import or compile that it is nested in."""
+    failed: bool = False
+    repeat: bool = False
+
+
+class Slice(Struct, gc=False):
+    """Any other stretch of time: a nested span, a timer, a call, or another tool's event."""
+
+    name: str
+    category: str
+    pid: int
+    tid: int
+    start_us: float
+    wall_us: float
+    overlaps: bool = False
+    """It may overlap its neighbours without nesting, so it is an async event."""
+    args: dict[str, Any] | None = None
+
+
+class Mark(Struct, gc=False):
+    """A point in time: an instant, a sample of a counter track, or one end of a flow arrow."""
+
+    phase: Literal["instant", "counter", "flow_start", "flow_end"]
+    name: str
+    category: str
+    pid: int
+    tid: int
+    time_us: float
+    args: dict[str, Any] | None = None
+    id: int | None = None
+
+
+class IcRecord(Struct, gc=False):
+    """One transition of an inline cache. States are V8's one-character codes."""
+
+    pid: int
+    type: str
+    old_state: str = ""
+    new_state: str = ""
+    function_name: str = ""
+    script_name: str = ""
+    offset: int | None = None
+    line_num: int | None = None
+    column_num: int | None = None
+    key: str | None = None
+    map: str | None = None
+    dictionary_mode: bool | None = None
+    own: int | None = None
+    instance_type: str | None = None
+    constructor: bool = False
+    optimized: bool = False
+    modifier: str | None = None
+    reason: str | None = None
+
+
+class Optimization(Struct, gc=False):
+    """Code was optimized or deoptimized. CPython's are counted, and only V8's are timed."""
+
+    kind: Literal["optimize", "deoptimize"]
+    name: str
+    pid: int
+    time_us: float
+    count: int = 1
+    wall_us: float | None = None
+    site: Site | None = None
+    reason: str | None = None
+
+
+class Thread(Struct, gc=False):
+    """The name of a thread, of a task's track or of an isolate."""
+
+    pid: int
+    tid: int
+    name: str
+
+
+Record = Dump | Function | Collection | Compile | Slice | Mark | IcRecord | Optimization | Thread

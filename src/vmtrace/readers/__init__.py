@@ -1,0 +1,1 @@
+"""Turn files into the model. Nothing here analyses or prints."""

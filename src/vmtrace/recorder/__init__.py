@@ -1,0 +1,1 @@
+"""The part of vmtrace that runs inside the traced process."""

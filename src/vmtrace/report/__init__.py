@@ -1,0 +1,1 @@
+"""Format results as text, JSON, HTML and export files."""
