@@ -1,0 +1,48 @@
+"""Counters belong to groups, by name."""
+
+import functools
+import re
+
+WAIT = "Wait"
+"""Time in this group is not the program's own work, and stays out of every share."""
+
+_CPYTHON = {
+    "GC_Minor": "GC",
+    "GC_Major": "GC",
+    "Compile_Source": "Compile",
+    "Compile_Eval": "Compile",
+    "Compile_Unmarshal": "Compile",
+    "Regex_Compile": "Regex",
+    "Python_Execution": "Python",
+    "Await": WAIT,
+    "Nested": WAIT,
+    "Idle": WAIT,
+}
+
+# The rules of V8's own tools. The first that matches wins.
+_V8 = (
+    ("IC", r"IC_"),
+    ("OptimizeMaglevBackground", r"Optimize(Background|Concurrent).*Maglev"),
+    ("OptimizeMaglev", r"Maglev"),
+    ("OptimizeBackground", r"OptimizeBackground"),
+    ("Optimize", r"^StackGuard|^Recompile|Optimize|Deoptimize"),
+    ("CompileBackground", r"CompileBackground"),
+    ("Compile", r"^Compile|_Compile"),
+    ("ParseBackground", r"ParseBackground"),
+    ("Parse", r"Parse"),
+    ("Network-Data", r"GetMoreDataCallback"),
+    ("Callback", r"Callback"),
+    ("API", r"API"),
+    ("GC-Custom", r"^GC_Custom_"),
+    ("GC-Background", r"^GC_.*BACKGROUND"),
+    ("GC", r"^GC_|^GC$|^AllocateInTargetSpace$"),
+    ("JavaScript", r"^JS_Execution$"),
+    ("Blink", r"^Blink_"),
+)
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def group_of(counter: str, runtime: str) -> str:
+    if runtime == "cpython":
+        return _CPYTHON.get(counter) or ("Import" if counter.startswith("Import:") else "User")
+    return next((group for group, pattern in _V8 if re.search(pattern, counter)), "Runtime")
