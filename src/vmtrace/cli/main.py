@@ -2,12 +2,15 @@
 
 import importlib
 import sys
+from typing import Annotated
 
 import typer
 
+from vmtrace import __version__
 from vmtrace.errors import VmtraceError
 
-# Each is a module of this package with a function `command`, and optionally Click's CONTEXT_SETTINGS.
+# Each is a module of this package with a function `command`, and optionally Click's CONTEXT_SETTINGS
+# and a COMMAND_CLASS.
 COMMANDS = (
     "run",
     "report",
@@ -22,7 +25,17 @@ COMMANDS = (
 )
 
 
-def overview() -> None:
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"vmtrace {__version__}")
+        raise typer.Exit
+
+
+def overview(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
     """Show where the Python runtime spends its time, request by request."""
 
 
@@ -33,10 +46,12 @@ def main() -> None:
         no_args_is_help=True,
         pretty_exceptions_enable=False,
     )
-    for name in [name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS:
+    chosen = [name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS
+    for name in () if sys.argv[1:] == ["--version"] else chosen:
         module = importlib.import_module(f"vmtrace.cli.{name}")
         settings = {"auto_envvar_prefix": "VMTRACE", **getattr(module, "CONTEXT_SETTINGS", {})}
-        app.command(name, context_settings=settings)(module.command)
+        command_class = getattr(module, "COMMAND_CLASS", None)
+        app.command(name, cls=command_class, context_settings=settings)(module.command)
     try:
         app(prog_name="vmtrace")
     except VmtraceError as error:
