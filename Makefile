@@ -1,0 +1,55 @@
+# Each target sets up what it needs, in a virtual environment.
+# Another interpreter gets an environment of its own: make test PYTHON=python3.14
+
+ifeq ($(origin PYTHON),undefined)
+PYTHON := python3
+VENV ?= .venv
+else
+VENV ?= .venv-$(shell $(PYTHON) -c 'import sys; print("%d.%d.%d" % sys.version_info[:3] + sys.abiflags)')
+endif
+VENV := $(VENV)
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+COMPILED_SOURCES := $(shell find src -name '*.pxd' -o -name '*.h') $(shell grep -rlE '^(import|from) cython' src --include='*.py')
+
+.PHONY: demo test build lint bench clean
+.PRECIOUS: $(VENV)/.group-%
+
+demo: build
+	$(BIN)/vmtrace run -q -o vmtrace.json.gz examples/shop.py
+	$(BIN)/vmtrace report vmtrace.json.gz
+	$(BIN)/vmtrace slow -n 5 vmtrace.json.gz
+
+# To run some of the tests: make test TESTS=tests/run
+test: build $(VENV)/.group-test
+	$(BIN)/python -m pytest $(TESTS)
+
+build: $(VENV)/.built
+
+lint: build $(VENV)/.group-test $(VENV)/.group-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+
+bench: build $(VENV)/.group-bench
+	$(BIN)/python benchmarks/overhead.py $(BENCH)
+
+clean:
+	rm -rf .venv .venv-* build dist src/*.egg-info
+	find src -name '*.so' -delete
+
+$(VENV)/.created:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "vmtrace needs Python 3.11 or later: add PYTHON=python3.13, say")'
+	@# Debian's Python can lack ensurepip, and then its pip fills the environment from outside.
+	test -x $(BIN)/python || $(PYTHON) -m venv --without-pip $(VENV)
+	$(BIN)/python -m ensurepip >/dev/null 2>&1 || $(PYTHON) -m pip --python $(BIN)/python install --quiet pip
+	$(INSTALL) 'pip>=25.1'
+	@touch $@
+
+$(VENV)/.built: $(VENV)/.created pyproject.toml $(wildcard setup.py) $(COMPILED_SOURCES)
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.group-%: $(VENV)/.created pyproject.toml
+	$(INSTALL) --group $*
+	@touch $@

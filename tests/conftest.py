@@ -1,0 +1,41 @@
+"""Fixtures for every test folder, and a guard against testing a stale build."""
+
+import os
+import sysconfig
+from pathlib import Path
+
+import pytest
+from running import Vmtrace
+
+import vmtrace
+
+
+def stale_modules(package):
+    """A compiled module shadows its sources, so after an edit the old code would be tested in silence."""
+    suffix = sysconfig.get_config_var("EXT_SUFFIX")
+    for module in package.rglob(f"*{suffix}"):
+        name = module.name.removesuffix(suffix)
+        # Its sources are the file of the same name, the folder of that name, and the declarations.
+        sources = [
+            *module.parent.glob(f"{name}.py"),
+            *module.parent.glob(f"{name.lstrip('_')}/*.py"),
+            *module.parent.glob(f"{name.lstrip('_')}/*.pxd"),
+            *module.parent.glob(f"{name.lstrip('_')}/*.h"),
+            *module.parent.glob("*.pxd"),
+        ]
+        if newer := [source for source in sources if source.stat().st_mtime > module.stat().st_mtime]:
+            yield f"{module.name} is older than {newer[0].relative_to(package)}"
+
+
+def pytest_sessionstart():
+    package = Path(vmtrace.__file__).parent
+    if package.parent.name == "src" and (stale := list(stale_modules(package))):
+        raise pytest.UsageError(f"{'; '.join(stale)}. Run `make build`.")
+    for name in [name for name in os.environ if name.startswith("VMTRACE_")]:
+        del os.environ[name]
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """The real command line, working in the test's own folder. See running.Vmtrace."""
+    return Vmtrace(tmp_path)
