@@ -84,6 +84,10 @@ class Function(Struct, gc=False):
     callers: list[Call] = []
 
 
+MARKING_STEP = "GC_Marking"
+"""Names a pause in which CPython's incremental collector only marked. It counts as no collection."""
+
+
 class Collection(Struct, gc=False):
     """One garbage collection."""
 

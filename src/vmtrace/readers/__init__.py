@@ -14,6 +14,7 @@ from vmtrace.readers.sources import Source
 # Each has `read(source: Source) -> Trace | None`, which gives None for content that is not its own.
 READERS = [
     "trace_json",
+    "gc_log",  # Last, because it searches the whole file.
 ]
 
 
