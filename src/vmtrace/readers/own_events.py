@@ -11,6 +11,7 @@ from msgspec.json import Decoder
 
 from vmtrace.model.records import (
     Call,
+    Collection,
     Compile,
     Culprit,
     Dump,
@@ -24,6 +25,7 @@ from vmtrace.model.records import (
     Thread,
     TopLevelKind,
 )
+from vmtrace.readers.own_collections import collections
 
 Args = TypeVar("Args")
 
@@ -207,6 +209,7 @@ DUMPS = Route((Dump,), _dumps)
 ROUTES: dict[tuple[str, str | None], Route] = {
     ("M", "functions"): Route((Function,), _functions),
     ("M", "__metadata"): Route((Thread,), _threads),
+    ("X", "gc"): Route((Collection,), collections),
     ("X", "compile"): Route((Compile,), _compiles),
     ("X", None): Route((Slice,), _slices),
     **{(phase, None): Route((Mark,), _marks) for phase in _MARK_PHASES},
