@@ -67,7 +67,7 @@ def _save(folder: str, output: str, ended: Exit, messages: list[str], keep_earli
     if not spools:
         messages.append(
             "No Python was recorded, so no trace was written."
-            + ("" if messages else " The command started none, or ran it with -S or a cleared environment.")
+            + ("" if messages else " The command started none, or with -S, -E, -I or a new environment.")
         )
         return False
     if keep_earlier_on_failure and ended.status > 0 and os.path.isfile(output):
