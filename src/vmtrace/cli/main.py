@@ -8,6 +8,8 @@ import typer
 
 from vmtrace import __version__
 from vmtrace.errors import VmtraceError
+from vmtrace.model import watching
+from vmtrace.report.progress import erase_bar, progress
 
 # Each is a module of this package with a function `command`, and optionally Click's CONTEXT_SETTINGS
 # and a COMMAND_CLASS.
@@ -52,10 +54,12 @@ def main() -> None:
         settings = {"auto_envvar_prefix": "VMTRACE", **getattr(module, "CONTEXT_SETTINGS", {})}
         command_class = getattr(module, "COMMAND_CLASS", None)
         app.command(name, cls=command_class, context_settings=settings)(module.command)
+    watching.progress = progress
     try:
         app(prog_name="vmtrace")
     except VmtraceError as error:
         from vmtrace.report.terminal import plain
 
+        erase_bar()
         print(f"vmtrace: {plain(str(error))}", file=sys.stderr)
         sys.exit(2)

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Iterable
 
 from vmtrace.errors import TraceFormatError, VmtraceError
+from vmtrace.model import watching
 from vmtrace.model.trace import Trace
 from vmtrace.readers.sources import Source
 
@@ -20,8 +21,16 @@ READERS = [
 
 def open_trace(path: str | os.PathLike[str]) -> Trace:
     """Open a trace, a log or a spool, whatever it is called. "-" is standard input."""
+    return read_source(open_source(path))
+
+
+def open_source(path: str | os.PathLike[str]) -> Source:
+    """The content of an input. Spools are saved as a trace first."""
     path = os.fspath(path)
-    source = _saved_spools(path) if os.path.isdir(path) or path.endswith(".spool") else Source(path)
+    return _saved_spools(path) if os.path.isdir(path) or path.endswith(".spool") else Source(path)
+
+
+def read_source(source: Source) -> Trace:
     for name in READERS:
         trace: Trace | None = importlib.import_module(f"vmtrace.readers.{name}").read(source)
         if trace is not None:
@@ -62,7 +71,8 @@ def _saved_spools(path: str) -> Source:
         )
     folder = tempfile.TemporaryDirectory(prefix="vmtrace-")
     saved = os.path.join(folder.name, "trace.json")
-    save_trace(spools, saved)
+    with watching.progress(f"Saving {path}") as advance_to:
+        save_trace(spools, saved, progress=advance_to)
     source = Source(saved, name=path)
     weakref.finalize(source, folder.cleanup)
     return source

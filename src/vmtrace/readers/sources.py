@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import gzip
+import io
 import json
 import os
 import shutil
@@ -13,6 +14,7 @@ import zlib
 from collections.abc import Iterator
 
 from vmtrace.errors import TraceFormatError, VmtraceError
+from vmtrace.model import watching
 
 BLOCK_BYTES = 1 << 18
 MAX_LINE_BYTES = 64 << 20
@@ -83,24 +85,34 @@ class Source:
             yield from b"\n".join(batch).decode(errors="replace").split("\n")
 
     def _unpacked_blocks(self) -> Iterator[bytes]:
-        with self._explaining_errors(), open(self.path, "rb") as file:
-            if not file.peek(2).startswith(b"\x1f\x8b"):
-                yield from iter(lambda: file.read(BLOCK_BYTES), b"")
-                return
-            block = bytearray()
-            with gzip.GzipFile(fileobj=file) as unpacked:
-                try:
-                    while piece := unpacked.read1(BLOCK_BYTES):  # read() would drop what precedes a cut.
-                        block += piece
-                        if len(block) >= BLOCK_BYTES:
-                            self._refuse_bomb(file.tell(), unpacked.tell())
-                            yield bytes(block)
-                            block.clear()
-                except EOFError:
-                    self.lost[CUT_SHORT] = 1
-                except (gzip.BadGzipFile, zlib.error):
-                    self.lost["damaged gzip data"] = 1
-            yield bytes(block)
+        with (
+            self._explaining_errors(),
+            open(self.path, "rb") as file,
+            watching.progress(f"Reading {self.name}") as advance_to,
+        ):
+            size = os.fstat(file.fileno()).st_size
+            for block in self._unpack(file):
+                advance_to(file.tell(), size)
+                yield block
+
+    def _unpack(self, file: io.BufferedReader) -> Iterator[bytes]:
+        if not file.peek(2).startswith(b"\x1f\x8b"):
+            yield from iter(lambda: file.read(BLOCK_BYTES), b"")
+            return
+        block = bytearray()
+        with gzip.GzipFile(fileobj=file) as unpacked:
+            try:
+                while piece := unpacked.read1(BLOCK_BYTES):  # read() would drop what precedes a cut.
+                    block += piece
+                    if len(block) >= BLOCK_BYTES:
+                        self._refuse_bomb(file.tell(), unpacked.tell())
+                        yield bytes(block)
+                        block.clear()
+            except EOFError:
+                self.lost[CUT_SHORT] = 1
+            except (gzip.BadGzipFile, zlib.error):
+                self.lost["damaged gzip data"] = 1
+        yield bytes(block)
 
     def _refuse_bomb(self, packed_bytes: int, unpacked_bytes: int) -> None:
         if unpacked_bytes > max(SMALL_BYTES, packed_bytes * MAX_GZIP_RATIO):

@@ -5,18 +5,17 @@ with progress("Saving the trace") as advance_to:
         advance_to(done, len(spools))
 """
 
+import atexit
 import contextlib
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
+from vmtrace.model.watching import AdvanceTo
 from vmtrace.report.terminal import plain
 
 PATIENCE_S = 1.0
 _REDRAW_S = 0.1
-
-AdvanceTo = Callable[[float, float | None], None]
-"""Takes the work done so far and the total, in any one unit. It is cheap, but still a Python call."""
 
 
 class _Work:
@@ -30,6 +29,7 @@ class _Work:
 
 
 _open_work: list[_Work] = []
+_painters: list[tuple[threading.Thread, threading.Event]] = []
 
 
 @contextlib.contextmanager
@@ -39,19 +39,27 @@ def progress(description: str) -> Iterator[AdvanceTo]:
     Blocks may nest: there is one bar, and it shows the innermost.
     """
     work = _Work(description)
-    finished = threading.Event()
-    painter = None
     if not _open_work and sys.stderr is not None and sys.stderr.isatty():
+        finished = threading.Event()
         painter = threading.Thread(target=_paint, args=(finished,), daemon=True)
         painter.start()
+        _painters.append((painter, finished))
     _open_work.append(work)
     try:
         yield work.advance_to
     finally:
         _open_work.remove(work)
+        if not _open_work:
+            erase_bar()
+
+
+@atexit.register
+def erase_bar() -> None:
+    """Give the terminal back now. An error can leave a block open, inside a suspended generator."""
+    while _painters:
+        painter, finished = _painters.pop()
         finished.set()
-        if painter:
-            painter.join()
+        painter.join()
 
 
 def _paint(finished: threading.Event) -> None:

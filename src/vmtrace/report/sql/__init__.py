@@ -1,0 +1,1 @@
+"""A trace as SQL tables, in DuckDB."""
