@@ -66,7 +66,9 @@ def test_json_keeps_nested_values_and_columns_of_one_name(trace):
 
 def test_the_table_is_text_and_admits_what_it_leaves_out(tmp_path):
     builder = TraceBuilder(lost={"slices": 3}).function("[red]\x1b[2J", 2).function("second", 1)
-    shown = vmtrace("query", builder.save(tmp_path / "t.json"), "FROM functions", "-n", "1").stdout
+    shown = vmtrace(
+        "query", builder.save(tmp_path / "t.json"), "FROM functions", "-n", "1", env={"COLUMNS": "60"}
+    ).stdout
     assert r"[red]\x1b[2J" in shown
     assert "second" not in shown
     assert "first 1 rows" in shown

@@ -52,9 +52,7 @@ def command(
         if as_csv:
             results.write_csv(result, shown, sys.stdout.buffer)
         else:
-            marks = [">" if is_number else "" for is_number in result.is_number]
-            titles = [mark + name for mark, name in zip(marks, result.columns, strict=True)]
-            terminal.table(titles, ([results.for_people(cell) for cell in row] for row in shown))
+            results.print_table(result, shown, terminal)
             if next(result.rows, None) is not None:
                 terminal.line(f"These are the first {most:,} rows. --limit 0 shows all.", style="dim")
     for note in notes:

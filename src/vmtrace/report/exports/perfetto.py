@@ -20,7 +20,6 @@ _END = protos.TrackEvent.TYPE_SLICE_END
 _INSTANT = protos.TrackEvent.TYPE_INSTANT
 _COUNTER = protos.TrackEvent.TYPE_COUNTER
 _INT32_IDS = range(1, 1 << 31)
-_ARGS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 _Packet = tuple[protos.TracePacket, Callable[[], bytes]]
 """A packet, and what serializes it as an item of a file."""
@@ -36,6 +35,20 @@ def write_perfetto(trace: Trace, file: BinaryIO) -> None:
 def _packet() -> _Packet:
     item = protos.Trace()
     return item.packet.add(trusted_packet_sequence_id=1), item.SerializeToString
+
+
+def _annotate(annotation: protos.DebugAnnotation, value: object) -> None:
+    match value:
+        case bool():
+            annotation.bool_value = value
+        case int() if -(1 << 63) <= value < 1 << 63:
+            annotation.int_value = value
+        case float():
+            annotation.double_value = value
+        case dict() | list():
+            annotation.legacy_json_value = msgspec.json.encode(value).decode()
+        case _:
+            annotation.string_value = str(value)
 
 
 class _Writer:
@@ -145,8 +158,8 @@ class _Writer:
             event.name_iid = label + 1
             event.category_iids.append(self._categories[self._timeline.labels[label].category])
         if args:
-            for name, value in _ARGS.decode(args).items():
-                event.debug_annotations.add(name=name, legacy_json_value=str(value, "utf-8"))
+            for name, value in msgspec.json.decode(args).items():
+                _annotate(event.debug_annotations.add(name=name), value)
         return packet, serialize
 
     def _write_at(self, time_ns: int, event: _Packet) -> None:

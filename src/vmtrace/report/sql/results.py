@@ -1,4 +1,4 @@
-"""The rows of a query as CSV or JSON, streamed."""
+"""The rows of a query as a table, or streamed as CSV or JSON."""
 
 import csv
 import functools
@@ -11,12 +11,27 @@ import msgspec
 
 from vmtrace.model.trace import Info
 from vmtrace.report.sql.database import Result, Row
-from vmtrace.report.terminal import plain
+from vmtrace.report.terminal import Terminal, plain
 
 _encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 
 
-def for_people(value: object) -> str:
+def print_table(result: Result, rows: Iterable[Row], terminal: Terminal) -> None:
+    """A result that is too wide for the terminal is turned on its side, one block for each row."""
+    texts = [[_for_people(cell) for cell in row] for row in rows]
+    width = sum(max(map(len, column)) + 2 for column in zip(result.columns, *texts, strict=True)) - 2
+    if width <= terminal.console.width:
+        marks = (">" if is_number else "" for is_number in result.is_number)
+        terminal.table([mark + name for mark, name in zip(marks, result.columns, strict=True)], texts)
+    elif not texts:
+        terminal.line(f"No rows. The columns are {', '.join(result.columns)}.")
+    else:
+        for number, row in enumerate(texts, 1):
+            terminal.heading(f"Row {number}")
+            terminal.table(["", ""], zip(result.columns, row, strict=True), indent=2)
+
+
+def _for_people(value: object) -> str:
     if isinstance(value, float):  # Sums gather noise far below the nanosecond that times have.
         return f"{value:.3f}" if abs(value) >= 1 or not value else f"{value:.4g}"
     return "NULL" if value is None else _text(value)
