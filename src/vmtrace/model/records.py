@@ -136,6 +136,20 @@ class Slice(Struct, gc=False):
     args: dict[str, Any] | None = None
 
 
+class SliceTotal(Struct, gc=False):
+    """The sum of one thread's like slices, in a trace that another tool wrote."""
+
+    name: str
+    group: str
+    pid: int
+    tid: int
+    count: int
+    self_us: float | None
+    """None for async slices, which do not nest."""
+    total_us: float
+    background: bool = False
+
+
 class Mark(Struct, gc=False):
     """A point in time: an instant, a sample of a counter track, or one end of a flow arrow."""
 
@@ -193,4 +207,4 @@ class Thread(Struct, gc=False):
     name: str
 
 
-Record = Dump | Function | Collection | Compile | Slice | Mark | IcRecord | Optimization | Thread
+Record = Dump | Function | Collection | Compile | Slice | SliceTotal | Mark | IcRecord | Optimization | Thread

@@ -15,7 +15,10 @@ from vmtrace.readers.sources import Source
 # Each has `read(source: Source) -> Trace | None`, which gives None for content that is not its own.
 READERS = [
     "trace_json",
-    "gc_log",  # Last, because it searches the whole file.
+    "chrome.protobuf",
+    "chrome.json_file",
+    "v8_log",
+    "call_stats_table",  # It tries gc_log too. Last, because they search the whole file.
 ]
 
 
@@ -45,7 +48,12 @@ def read_source(source: Source) -> Trace:
 
 def open_traces(paths: Iterable[str | os.PathLike[str]]) -> list[Trace]:
     """Open every input. A folder without spools stands for the files in it."""
-    return [open_trace(file) for path in paths for file in _expand(os.fspath(path))]
+    traces = [open_trace(file) for path in paths for file in _expand(os.fspath(path))]
+    if sum(trace.info.runtime != "cpython" for trace in traces) < 2:
+        return traces
+    from vmtrace.readers.chrome.trace import join_rotated
+
+    return join_rotated(traces)
 
 
 def _expand(path: str) -> list[str]:

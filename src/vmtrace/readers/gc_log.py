@@ -7,13 +7,11 @@ import re
 from collections.abc import Iterator
 from typing import cast
 
-import msgspec
-
 from vmtrace.errors import TraceFormatError
 from vmtrace.model.records import MARKING_STEP, Collection, Thread
 from vmtrace.model.trace import Info, Process, R, Trace
 from vmtrace.readers.gc_pairs import collection_from_pairs, microseconds, parse_pairs
-from vmtrace.readers.sources import Source
+from vmtrace.readers.sources import Source, printed_text
 
 GARBLED_RECORDS = "garbled or cut GC records"
 _MB = 1 << 20
@@ -53,10 +51,6 @@ _OWN_LINE = re.compile(
     r"; generation (?P<generation>\d)(?:, (?P<examined>\d{1,15}) objects examined)?"
     r", (?P<collected>\d{1,15}) collected"
 )
-
-
-class _DockerLine(msgspec.Struct):
-    log: str
 
 
 def read(source: Source) -> Trace | None:
@@ -116,11 +110,7 @@ class GcLog(Trace):
 
 def _records(line: str) -> list[tuple[re.Match[str] | None, str]]:
     """Split a line at its stamps. The text before the first has no stamp."""
-    if line.startswith('{"log":'):  # As Docker stores a container's output.
-        try:
-            line = msgspec.json.decode(line, type=_DockerLine).log
-        except (msgspec.DecodeError, RecursionError):
-            return [(None, line)]
+    line = printed_text(line)
     records: list[tuple[re.Match[str] | None, str]] = []
     previous, start = None, 0
     for stamp in _STAMP.finditer(line):

@@ -13,6 +13,8 @@ import weakref
 import zlib
 from collections.abc import Iterator
 
+import msgspec
+
 from vmtrace.errors import TraceFormatError, VmtraceError
 from vmtrace.model import watching
 
@@ -127,3 +129,15 @@ class Source:
             yield
         except OSError as error:
             raise VmtraceError(f"Cannot read {self.name}: {error.strerror or error}.") from error
+
+
+class _DockerLine(msgspec.Struct):
+    log: str
+
+
+def printed_text(line: str) -> str:
+    """Docker stores each line of a container's output inside an object of JSON."""
+    if line.startswith('{"log":'):
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):
+            return msgspec.json.decode(line, type=_DockerLine).log
+    return line

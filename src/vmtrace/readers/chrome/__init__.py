@@ -1,0 +1,1 @@
+"""Trace events as V8, Node, Chrome and other tools write them, in JSON or in Perfetto's protobuf."""
