@@ -51,13 +51,17 @@ def run_to_exit(
     command: Sequence[str], environment: Mapping[str, str], redirect: Mapping[int, int] | None = None
 ) -> Exit:
     """Run `command` and wait for it. `redirect` maps a descriptor of the program to one of ours."""
+    _fill_closed_standard_descriptors()
     with contextlib.ExitStack() as stack:
+        # Were it ignored, the kernel would throw the exit status away.
+        stack.enter_context(handling([signal.SIGCHLD], signal.SIG_DFL))
         with _signals_blocked() as usual_mask:
             started_ns = time.monotonic_ns()
             pid = _spawn(command, environment, redirect or {}, usual_mask)
             ask_witness = stack.enter_context(_witness(pid))
             # Only now, so that the program inherits any signal that was ignored, as under nohup.
             inbox = stack.enter_context(_signal_inbox())
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
         signalled = False
         while True:
             ended, status, usage = os.wait4(pid, os.WNOHANG)
@@ -93,6 +97,13 @@ def handling(numbers: Iterable[int], handler: Callable[[int, object], None] | in
 
 def _asks_to_end(numbers: Iterable[int]) -> bool:
     return not {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}.isdisjoint(numbers)
+
+
+def _fill_closed_standard_descriptors() -> None:
+    """Or one of our sockets would become our stderr. The program still finds them closed."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR | os.O_CLOEXEC)) <= 2:
+        pass
+    os.close(descriptor)
 
 
 def _spawn(

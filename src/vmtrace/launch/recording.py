@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from vmtrace.errors import VmtraceError
 from vmtrace.launch.process import FATAL_SIGNALS, Exit, handling, run_to_exit
+from vmtrace.outputs import whole_file
 
 HOOK_FOLDER = Path(__file__).absolute().with_name("hook")
 
@@ -70,13 +71,26 @@ def _save(folder: str, output: str, ended: Exit, messages: list[str], keep_earli
             + ("" if messages else " The command started none, or with -S, -E, -I or a new environment.")
         )
         return False
-    if keep_earlier_on_failure and ended.status > 0 and os.path.isfile(output):
-        earlier = Path(output).with_name(f"previous-{Path(output).name}")
-        shutil.copy2(output, earlier)
-        messages.append(f"The program failed, so the trace that was in {output} is kept as {earlier}.")
-    with progress("Saving the trace") as advance_to:
+    failed_over_a_trace = keep_earlier_on_failure and ended.status > 0 and os.path.isfile(output)
+    with (
+        _keeping_earlier(Path(output), messages) if failed_over_a_trace else contextlib.nullcontext(),
+        progress("Saving the trace") as advance_to,
+    ):
         save_trace(spools, output, exit_times_ns={ended.pid: ended.ended_ns}, progress=advance_to)
     return True
+
+
+@contextlib.contextmanager
+def _keeping_earlier(output: Path, messages: list[str]) -> Iterator[None]:
+    """A typing mistake must not cost a trace, and nor must the next one."""
+    earlier = output.with_name(f"previous-{output.name}")
+    # Equal times mark `output` as itself the trace of a failed run.
+    if not earlier.exists() or earlier.stat().st_mtime_ns != output.stat().st_mtime_ns:
+        with whole_file(earlier) as scratch:
+            shutil.copyfile(output, scratch)
+    yield
+    shutil.copystat(output, earlier)
+    messages.append(f"The program failed, so the earlier trace is kept as {earlier}.")
 
 
 @contextlib.contextmanager

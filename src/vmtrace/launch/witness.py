@@ -16,9 +16,10 @@ def serve(channel: int, program: int) -> None:
             for number in pending:
                 _signal.sigwait([number])
             os.write(channel, bytes([0, *pending]))
-    finally:
-        # vmtrace ends this process before it exits. So vmtrace was sent SIGKILL, which it cannot pass on.
-        os.kill(program, _signal.SIGKILL)
+    except ConnectionError:
+        pass
+    # vmtrace ends this process before it exits. So vmtrace was sent SIGKILL, which it cannot pass on.
+    os.kill(program, _signal.SIGKILL)
 
 
 if __name__ == "__main__":
