@@ -10,6 +10,10 @@ _INPUT_HELP = "A trace, a spool folder, or a file from Node or Chrome. - is stan
 Input = Annotated[str, typer.Argument(metavar="INPUT", help=_INPUT_HELP, show_default=False)]
 Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help=_INPUT_HELP, show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of tables.")]
+Event = Annotated[
+    str | None,
+    typer.Option("--event", metavar="TEXT", help="Only top-level events whose name contains this."),
+]
 Limit = Annotated[
     int | None,
     typer.Option(

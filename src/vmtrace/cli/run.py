@@ -158,5 +158,8 @@ def _after_the_program() -> Iterator[None]:
 
 
 def _show(path: str, *, summary: bool, table: bool, page: bool) -> None:
-    if summary:
-        _say(f"Saved {path}.")
+    if summary or table:
+        from vmtrace.readers import open_trace
+        from vmtrace.report.summary import print_summary
+
+        print_summary(open_trace(path), path, call_stats=table, summary=summary)

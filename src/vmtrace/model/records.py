@@ -55,6 +55,10 @@ class Dump(Struct, gc=False):
     unfinished: bool = False
     args: dict[str, Any] | None = None
 
+    @property
+    def top_level(self) -> bool:
+        return self.kind in TOP_LEVEL_KINDS
+
 
 class Call(Struct, array_like=True, gc=False):
     """What one caller contributed to a function's totals."""

@@ -1,7 +1,8 @@
 """A trace is a source of records that can be scanned many times, so that it need not fit in memory."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, TypeVar
 
 from msgspec import Struct
@@ -37,12 +38,26 @@ class Info(Struct):
     """Sentences that every report on this trace shows."""
 
 
+def merged_caveats(infos: Iterable[Info]) -> tuple[dict[str, int], list[str]]:
+    """The `lost` and `notes` of several traces together."""
+    lost: Counter[str] = Counter()
+    notes: list[str] = []
+    for info in infos:
+        lost.update(info.lost)
+        notes += info.notes
+    return dict(lost), list(dict.fromkeys(notes))
+
+
 class Trace(ABC):
     info: Info
 
     @abstractmethod
     def scan(self, *kinds: type[R]) -> Iterator[R]:
         """Yield every record of the given kinds, in one pass and in no particular order."""
+
+    def skim(self, *kinds: type[R], without: frozenset[str]) -> Iterator[R]:
+        """Like `scan`, but free to save time by leaving out the user's marks, and these fields of dumps."""
+        return self.scan(*kinds)
 
 
 class ListTrace(Trace):

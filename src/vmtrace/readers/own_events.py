@@ -3,10 +3,11 @@
 A decoder takes a JSON array of events that share `ph` and `cat`, so that msgspec does the looping.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
-from msgspec import Struct, field
+from msgspec import Struct, defstruct, field
 from msgspec.json import Decoder
 
 from vmtrace.model.records import (
@@ -65,21 +66,27 @@ class _DumpArgs(Struct, gc=False):
     args: dict[str, Any] | None = None
 
 
-class _DumpEvent(Struct, gc=False):
+class _DumpEvent(Struct, Generic[Args], gc=False):
     name: str
     pid: int
     tid: int
     ts: float
-    args: _DumpArgs
+    args: Args
     dur: float = 0.0
 
 
-_dump_events = Decoder(list[_DumpEvent]).decode
+@functools.cache
+def dump_decoder(without: frozenset[str]) -> Callable[[bytes], list[Dump]]:
+    """Fields that are not wanted get a key that never occurs, so their values are skipped, not built."""
+    unread = [(name, None, field(name=f"unread {name}", default=None)) for name in without]
+    args = defstruct("DumpArgs", unread, bases=(_DumpArgs,), gc=False)
+    decode = Decoder(list[_DumpEvent[args]]).decode  # type: ignore[valid-type]
+    return lambda batch: _dumps(decode(batch))
 
 
-def _dumps(batch: bytes) -> list[Dump]:
+def _dumps(events: list[_DumpEvent[_DumpArgs]]) -> list[Dump]:
     dumps = []
-    for event in _dump_events(batch):
+    for event in events:
         args = event.args
         if args.idle_us:
             args.counters["Idle"] = (1, args.idle_us)
@@ -202,8 +209,6 @@ def _number(identifier: int | str | None) -> int | None:
             return None
     return identifier
 
-
-DUMPS = Route((Dump,), _dumps)
 
 # By `ph` and `cat`. None stands for any other category.
 ROUTES: dict[tuple[str, str | None], Route] = {

@@ -15,7 +15,7 @@ from msgspec import Struct
 from vmtrace.errors import TraceFormatError
 from vmtrace.model.records import Dump, Record, Slice
 from vmtrace.model.trace import Info, Process, R, Trace
-from vmtrace.readers.own_events import DUMPS, ROUTES, Event, plain_events
+from vmtrace.readers.own_events import ROUTES, Event, dump_decoder, plain_events
 from vmtrace.readers.sources import CUT_SHORT, GARBLED, Source
 
 NEWEST_FORMAT = 1
@@ -108,6 +108,9 @@ class OwnTrace(Trace):
     def scan(self, *kinds: type[R]) -> Iterator[R]:
         return cast("Iterator[R]", chain.from_iterable(self._batches(_Scan(frozenset(kinds)))))
 
+    def skim(self, *kinds: type[R], without: frozenset[str]) -> Iterator[R]:
+        return cast("Iterator[R]", chain.from_iterable(self._batches(_Scan(frozenset(kinds), without))))
+
     def _batches(self, scan: "_Scan") -> Iterator[Sequence[Record]]:
         for by_prefix in self._sort(scan):
             for (phase, category), lines in by_prefix.items():
@@ -119,7 +122,9 @@ class OwnTrace(Trace):
 class _Scan:
     """The state of one pass."""
 
-    def __init__(self, kinds: frozenset[type]) -> None:
+    def __init__(self, kinds: frozenset[type], without: frozenset[str] | None = None) -> None:
+        self._dumps = dump_decoder(without or frozenset())
+        self._skimming = without is not None
         self.kinds = kinds
         self.garbled = 0
         self._unpaired: dict[tuple[object, ...], Event[dict[str, Any]]] = {}
@@ -127,17 +132,24 @@ class _Scan:
     def decode(self, phase: str, category: str, lines: list[bytes]) -> Iterator[Sequence[Record]]:
         if phase == "X" and category == "runtime_stats":
             if Dump in self.kinds:
-                yield self._salvage(DUMPS.decode, lines)
+                yield self._salvage(self._dumps, lines)
             return
         route = ROUTES.get((phase, category))
-        if route is None and phase in ("X", "b", "i") and _DUMP_KEY in b"".join(lines):
+        if (
+            route is None
+            and category != "timers"
+            and phase in ("X", "b", "i")
+            and _DUMP_KEY in b"".join(lines)
+        ):
             dumps = [line for line in lines if _DUMP_KEY in line]
             lines = [line for line in lines if _DUMP_KEY not in line]
             if Dump in self.kinds:
-                yield self._salvage(DUMPS.decode, dumps)
+                yield self._salvage(self._dumps, dumps)
         if phase in ("b", "e"):
             if Slice in self.kinds and category != "runtime_stats":
                 yield self._pair(self._salvage(plain_events, lines))
+            return
+        if route is None and self._skimming and phase != "X" and category != "runtime_stats":
             return
         route = route or ROUTES.get((phase, None))
         if route and not self.kinds.isdisjoint(route.kinds):

@@ -1,11 +1,19 @@
 """What every text report shares. Text from a trace is never read as markup or as a control code."""
 
+import functools
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from vmtrace.model.units import counted, duration, percent, size
+
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from vmtrace.model.trace import Info
+
+__all__ = ["Terminal", "caveats", "counted", "duration", "percent", "plain", "size"]
 
 _ESCAPES = {
     code: ascii(chr(code))[1:-1]
@@ -18,40 +26,13 @@ _ESCAPES = {
     )
     for code in codes
 }
-_PIPE_WIDTH = 10_000  # Output that is piped keeps each row and sentence on one line, for grep.
+_STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
+_PIPE_WIDTH = 1 << 20  # Output that is piped keeps each row and sentence on one line, for grep.
 
 
 def plain(text: str) -> str:
     """Spell out control characters, so that text from a trace cannot drive the terminal."""
     return text.translate(_ESCAPES)
-
-
-def duration(us: float | None, *, signed: bool = False) -> str:
-    """Three significant digits and a unit. What was not measured is a dash."""
-    if us is None:
-        return "-"
-    size = abs(us)
-    value, unit = (us / 1e6, "s") if size >= 999_500 else (us / 1e3, "ms") if size >= 999.5 else (us, "us")
-    decimals = 0 if abs(value) >= 99.95 or not value else 1 if abs(value) >= 9.995 else 2
-    return f"{value:{'+' if signed and value else ''},.{decimals}f} {unit}"
-
-
-def percent(part: float, whole: float = 1.0) -> str:
-    return f"{part / whole:.1%}" if whole else "-"
-
-
-def size(count_bytes: float | None) -> str:
-    """In the units of V8's logs, where a MB is 2^20 bytes."""
-    if count_bytes is None:
-        return "-"
-    for unit, scale in (("GB", 1 << 30), ("MB", 1 << 20), ("KB", 1 << 10)):
-        if abs(count_bytes) >= scale:
-            return f"{count_bytes / scale:,.1f} {unit}"
-    return f"{count_bytes:.0f} B"
-
-
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def caveats(lost: Mapping[str, int], notes: Iterable[str]) -> list[str]:
@@ -60,59 +41,100 @@ def caveats(lost: Mapping[str, int], notes: Iterable[str]) -> list[str]:
     return [*([f"Missing from this trace: {missing}."] if lost else []), *(f"Note: {n}" for n in notes)]
 
 
+def _cells(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _padded(text: str, width: int, right: bool) -> str:
+    padding = " " * (width - _cells(text))
+    return padding + text if right else text + padding
+
+
 class Terminal:
-    """Prints headings, sentences and tables with Rich, which is imported only now."""
+    """Prints headings, sentences and tables. Rich is slow to import, so it comes in only to wrap."""
 
     def __init__(self, *, stderr: bool = False) -> None:
+        self._file = sys.stderr if stderr else sys.stdout
+        on_screen = self._file.isatty()
+        self._styled = on_screen and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        self._width = _PIPE_WIDTH
+        if os.environ.get("COLUMNS", "").isdecimal():
+            self._width = int(os.environ["COLUMNS"])
+        elif on_screen:
+            self._width = os.get_terminal_size(self._file.fileno()).columns or 80
+        self._started = False
+
+    @functools.cached_property
+    def console(self) -> "Console":
         from rich.console import Console
 
-        self.console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-        if not self.console.is_terminal and "COLUMNS" not in os.environ:
-            self.console.width = _PIPE_WIDTH
-        self._started = False
+        return Console(file=self._file, width=self._width, markup=False, emoji=False, highlight=False)
 
     def heading(self, text: str) -> None:
         if self._started:
-            self.console.print()
+            self.line()
         self.line(text, style="bold")
 
     def line(self, text: str = "", *, style: str | None = None, indent: int = 0) -> None:
-        from rich.text import Text
+        """`style` is a key of _STYLES."""
+        text = plain(text)
+        room = max(self._width - indent, 20)
+        lines = [text]
+        if len(text) > room:
+            import textwrap
 
-        self._started = True
-        for wrapped in Text(plain(text)).wrap(self.console, max(self.console.width - indent, 20)):
-            self.console.print(" " * indent + wrapped.plain.rstrip(), style=style, soft_wrap=True)
+            lines = textwrap.wrap(text, room, break_long_words=False, break_on_hyphens=False)
+        for line in lines:
+            self._write(" " * indent + line, style)
 
     def table(self, columns: Sequence[str], rows: Iterable[Sequence[object]], *, indent: int = 0) -> None:
         """A column whose title starts with ">" is aligned right, and never wrapped."""
-        from rich.segment import Segment, Segments
+        titles = [plain(title.removeprefix(">")) for title in columns]
+        right = [title.startswith(">") for title in columns]
+        texts = [[f"{cell:,}" if isinstance(cell, int) else plain(str(cell)) for cell in row] for row in rows]
+        texts = [row + [""] * (len(titles) - len(row)) for row in texts]
+        titled = any(titles)
+        if titled:
+            texts.insert(0, titles)
+        widths = [max(map(_cells, column)) for column in zip(*texts, strict=True)]
+        if sum(widths) + 2 * (len(widths) - 1) + indent <= self._width:
+            lines = ["  ".join(map(_padded, row, widths, right)) for row in texts]
+        else:
+            lines = self._wrapped(texts, right, max(self._width - indent, 20))
+        for number, line in enumerate(lines):
+            self._write(" " * indent + line, "dim" if titled and not number else None)
+
+    def _wrapped(self, texts: list[list[str]], right: list[bool], width: int) -> list[str]:
         from rich.table import Table
         from rich.text import Text
 
+        table = Table(box=None, pad_edge=False, show_header=False)
+        for is_number in right:
+            table.add_column(justify="right" if is_number else "left", no_wrap=is_number, overflow="fold")
+        for row in texts:
+            table.add_row(*map(Text, row))
+        lines = self.console.render_lines(table, self.console.options.update_width(width), pad=False)
+        return ["".join(segment.text for segment in line) for line in lines]
+
+    def _write(self, line: str, style: str | None) -> None:
         self._started = True
-        table = Table(
-            box=None, pad_edge=False, header_style="dim", show_header=any(c.strip(">") for c in columns)
-        )
-        for title in columns:
-            right = title.startswith(">")
-            label = Text(plain(title.removeprefix(">")))
-            table.add_column(label, justify="right" if right else "left", no_wrap=right, overflow="fold")
-        for row in rows:
-            table.add_row(*(Text(f"{c:,}" if isinstance(c, int) else plain(str(c))) for c in row))
-        options = self.console.options.update_width(max(self.console.width - indent, 20))
-        segments = []
-        for line in self.console.render_lines(table, options, pad=False):
-            while line and not line[-1].text.strip():
-                line.pop()
-            last = [Segment(line[-1].text.rstrip(), line[-1].style)] if line else []
-            segments += [Segment(" " * indent), *line[:-1], *last, Segment.line()]
-        self.console.print(Segments(segments), crop=False)
+        line = line.rstrip()
+        if style and self._styled:
+            line = f"\x1b[{';'.join(_STYLES.get(word, '0') for word in style.split())}m{line}\x1b[0m"
+        encoding = self._file.encoding or "utf-8"
+        self._file.write(line.encode(encoding, "backslashreplace").decode(encoding) + "\n")
 
     def footer(self, *infos: "Info") -> None:
         """Say what is missing from the traces. Call it after the last scan."""
         for info in infos:
-            sentences = caveats(info.lost, info.notes)
-            if sentences:
+            self.caveats(info.lost, info.notes, prefix=f"{info.source}: " if len(infos) > 1 else "")
+
+    def caveats(self, lost: Mapping[str, int], notes: Iterable[str], *, prefix: str = "") -> None:
+        for number, sentence in enumerate(caveats(lost, notes)):
+            if not number:
                 self.line()
-            for sentence in sentences:
-                self.line(f"{info.source}: {sentence}" if len(infos) > 1 else sentence, style="yellow")
+            self.line(prefix + sentence, style="yellow")

@@ -1,0 +1,68 @@
+"""Put a cause of delay, and its culprit, into a sentence."""
+
+from collections.abc import Callable
+
+from vmtrace.model.records import Culprit
+from vmtrace.model.units import duration
+
+_OPENINGS = {
+    "gc": "Paused {} for garbage collection",
+    "stalled": "Stalled {} behind other work",
+    "import": "Spent {} importing",
+    "compile": "Spent {} compiling code",
+    "regex": "Spent {} compiling regular expressions",
+    "await": "Awaited for {}",
+    "blocking": "Blocked for {}",
+    "python": "Ran Python code for {}",
+    "javascript": "Ran JavaScript for {}",
+    "nested": "Spent {} in the top-level events nested in it",
+    "other": "Spent {} under no counter",
+}
+_STALLS = {
+    "loop": "the event loop was held by",
+    "gil": "the GIL was held by",
+    "pool": "the thread pool was busy with",
+}
+
+
+def is_bound(cause: str, culprit: Culprit | None) -> bool:
+    """A stall is worked out from what else ran, so it is a bound unless the recorder says that it is not."""
+    return culprit.bound if culprit else cause == "stalled"
+
+
+def sentence(
+    cause: str, us: float, culprit: Culprit | None, place: Callable[[Culprit], tuple[str, str]]
+) -> str:
+    """`place` describes a culprit's source line, and the other event or thread that it belongs to, if any."""
+    time = f"up to {duration(us)}" if is_bound(cause, culprit) else duration(us)
+    if cause in _OPENINGS:
+        opening = _OPENINGS[cause].format(time)
+    elif cause.startswith("timer:"):
+        opening = f'Spent {time} in the timer "{cause.removeprefix("timer:")}"'
+    else:
+        opening = f"Spent {time} on {cause}"
+    detail = _detail(cause, culprit.what, *place(culprit)) if culprit else ""
+    if not culprit or not detail:
+        return f"{opening}."
+    if 0 < culprit.us < 0.9 * us:
+        return f"{opening}; for {duration(culprit.us)} of that, {detail}."
+    return f"{opening}: {detail}."
+
+
+def _detail(cause: str, what: str | None, site: str, owner: str) -> str:
+    def clause(*parts: tuple[str, str | None]) -> str:
+        return "".join(template.format(text) for template, text in parts if text)
+
+    if cause == "gc":
+        origin = clause((" by {}", site), (" in {}", owner))
+        return clause(("a {} collection", what or "single"), (", set off{}", origin))
+    if cause == "stalled":
+        holder = " in ".join(filter(None, (site, owner))) or "work that was not recorded"
+        return f"{_STALLS.get(what or '', 'it waited for')} {holder}"
+    if cause == "import":
+        module = what and what.removeprefix("Import:")
+        return clause(("{} was imported", module or "a module"), (" by {}", site))
+    if cause == "blocking" and what:
+        return clause(("it was in {}", what), (", called by {}", site))
+    template = {"compile": "{} asked for it", "regex": "{} asked for it", "await": "it waited in {}"}
+    return clause((template.get(cause, "it was in {}"), site))

@@ -1,0 +1,283 @@
+"""The slowest top-level events, each explained, and how every route's tail differs from its middle."""
+
+import functools
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import compress
+from operator import attrgetter
+from typing import Any
+
+from msgspec import Struct
+
+from vmtrace.analysis.explanations import is_bound, sentence
+from vmtrace.analysis.statistics import percentile
+from vmtrace.analysis.tally import MAX_NAMES, OTHER
+from vmtrace.model.groups import WAIT, group_of
+from vmtrace.model.paths import Paths
+from vmtrace.model.records import TOP_LEVEL_KINDS, Culprit, Dump, Site, Thread
+from vmtrace.model.trace import Trace
+from vmtrace.model.units import duration
+
+SECOND_CAUSE_SHARE = 0.2
+MIN_EVENTS_FOR_TAIL = 5
+_KEPT_FOR_NAMING = 1000  # A culprit is often slow itself, and can then be named by its request id too.
+
+_wall = attrgetter("wall_us")
+
+
+class SlowEvent(Struct, frozen=True, gc=False):
+    name: str
+    request_id: str | None
+    wall_us: float
+    breakdown_us: dict[str, float]
+    """Largest first. It adds up to `wall_us`."""
+    cause: str
+    explanation: str
+    bounds: tuple[str, ...]
+    """The causes whose time is only an upper bound."""
+    culprits: dict[str, Culprit] | None
+    kind: str
+    pid: int
+    tid: int
+    id: int | None
+    start_us: float
+    status: int | str | None
+    handler: Site | None
+    unfinished: bool
+    args: dict[str, Any] | None
+
+
+class Route(Struct, frozen=True):
+    """The events that share a name."""
+
+    name: str
+    count: int
+    total_us: float
+    p50_us: float
+    p90_us: float
+    p95_us: float
+    p99_us: float
+    max_us: float
+    median_breakdown_us: dict[str, float]
+    """The mean of the events from the 40th to the 60th percentile."""
+    tail_breakdown_us: dict[str, float]
+    """The mean of the slowest 5%."""
+    tail_count: int
+    tail_cause: str | None
+    """What grows most from the median to the tail. None for a few events, or a tail that is hardly slower."""
+
+
+class Slowest(Struct, frozen=True):
+    source: str
+    event_count: int
+    events: list[SlowEvent]
+    routes: list[Route]
+    lost: dict[str, int]
+    notes: list[str]
+
+
+class Selection(Struct, frozen=True):
+    """Which events to look at. `name` is any part of the name, in any case."""
+
+    name: str | None = None
+    request_id: str | None = None
+    cause: str | None = None
+
+    def admits(self, dump: Dump, breakdown: dict[str, float]) -> bool:
+        return (
+            (self.name is None or self.name.lower() in dump.name.lower())
+            and (self.request_id is None or self.request_id == dump.request_id)
+            and (
+                self.cause is None
+                or self.cause.lower() in _kinds_of(max(breakdown, key=breakdown.__getitem__))
+            )
+        )
+
+
+def _kinds_of(cause: str) -> tuple[str, str]:
+    return cause.lower(), cause.partition(":")[0]
+
+
+# Like events share one array, a row each: id, wall time, then the time of each cause.
+_Shape = tuple[str, int, bool, tuple[str, ...]]
+"""Name, process, whether selected, and causes."""
+_Rows = dict[_Shape, "array[float]"]
+
+
+def slowest(trace: Trace, limit: int | None = None, selection: Selection | None = None) -> Slowest:
+    """Explain the `limit` slowest events, or all of them. Routes always cover every selected event."""
+    room = float("inf") if limit is None else max(limit, _KEPT_FOR_NAMING)
+    selection = None if selection == Selection() else selection
+    rows: _Rows = {}
+    names: set[str] = set()
+    threads: dict[tuple[int, int], str] = {}
+    kept: list[Dump] = []
+    floor_us = float("-inf")
+    for record in trace.skim(Dump, Thread, without=frozenset({"functions"})):
+        if not isinstance(record, Dump):
+            assert isinstance(record, Thread)
+            threads[record.pid, record.tid] = record.name
+            continue
+        if record.kind not in TOP_LEVEL_KINDS:
+            continue
+        breakdown = record.breakdown = record.breakdown or breakdown_of(record, trace.info.runtime)
+        chosen = selection is None or selection.admits(record, breakdown)
+        name = record.name
+        if name not in names:
+            name = name if len(names) < MAX_NAMES else OTHER
+            names.add(name)
+        shape = (name, record.pid, chosen, tuple(breakdown))
+        if shape not in rows:
+            rows[shape] = array("d")
+        rows[shape].fromlist([-1 if record.id is None else record.id, record.wall_us, *breakdown.values()])
+        if chosen and record.wall_us > floor_us:
+            kept.append(record)
+            if len(kept) >= 2 * room:
+                kept.sort(key=_wall, reverse=True)
+                del kept[int(room) :]
+                floor_us = kept[-1].wall_us
+    kept.sort(key=_wall, reverse=True)
+    explainer = _Explainer(Paths([trace.info]), threads, _event_names(kept, kept[:limit], rows))
+    routes = _routes(rows)
+    notes = list(trace.info.notes)
+    if trace.info.keep_slower_than_us:
+        threshold = duration(trace.info.keep_slower_than_us)
+        notes.append(
+            f"Most events faster than {threshold} were left out, so percentiles cover only the rest."
+        )
+    events = [explainer.explain(dump) for dump in kept[:limit]]
+    return Slowest(trace.info.source, sum(r.count for r in routes), events, routes, trace.info.lost, notes)
+
+
+def breakdown_of(dump: Dump, runtime: str) -> dict[str, float]:
+    """For an event that came without a breakdown, the best that its counters can tell."""
+    breakdown: dict[str, float] = defaultdict(float)
+    for name, (_, self_us) in dump.counters.items():
+        group = group_of(name, runtime)
+        breakdown[f"timer:{name}" if group == "User" else (name if group == WAIT else group).lower()] += (
+            self_us
+        )
+    counted_us = sum(breakdown.values())
+    if counted_us > dump.wall_us:
+        return {cause: us * dump.wall_us / counted_us for cause, us in breakdown.items()}
+    if not breakdown or dump.wall_us - counted_us > 0.001:
+        breakdown["other"] = round(dump.wall_us - counted_us, 3)
+    return dict(breakdown)
+
+
+def _event_names(kept: list[Dump], shown: list[Dump], rows: _Rows) -> dict[tuple[int, int | None], str]:
+    wanted: set[tuple[int, int | None]] = {
+        (dump.pid, culprit.event)
+        for dump in shown
+        if dump.culprits
+        for culprit in dump.culprits.values()
+        if culprit.event is not None and culprit.event != dump.id
+    }
+    ids = {event for _, event in wanted}
+    names: dict[tuple[int, int | None], str] = {}
+    for (name, pid, _, causes), values in rows.items():
+        if name != OTHER:
+            for event in ids.intersection(values[:: len(causes) + 2]) if ids else ():
+                names[pid, event] = name
+    for dump in kept:
+        if (dump.pid, dump.id) in wanted:
+            names[dump.pid, dump.id] = dump.name + (f" [{dump.request_id}]" if dump.request_id else "")
+    return names
+
+
+class _Explainer:
+    def __init__(
+        self, paths: Paths, threads: dict[tuple[int, int], str], events: dict[tuple[int, int | None], str]
+    ) -> None:
+        self._describe = functools.cache(paths.describe)
+        self._threads = threads
+        self._events = events
+
+    def explain(self, dump: Dump) -> SlowEvent:
+        assert dump.breakdown
+        breakdown = dict(sorted(dump.breakdown.items(), key=lambda item: -item[1]))
+        culprits = dump.culprits or {}
+        place = functools.partial(self._place, dump)
+        sentences = [
+            sentence(cause, us, culprits.get(cause), place)
+            for rank, (cause, us) in enumerate(breakdown.items())
+            if not rank or us > SECOND_CAUSE_SHARE * dump.wall_us
+        ]
+        if dump.unfinished:
+            sentences.append("It had not finished when the recording ended.")
+        return SlowEvent(
+            dump.name,
+            dump.request_id,
+            dump.wall_us,
+            breakdown,
+            next(iter(breakdown)),
+            " ".join(sentences),
+            tuple(cause for cause in breakdown if is_bound(cause, culprits.get(cause))),
+            dump.culprits,
+            dump.kind,
+            dump.pid,
+            dump.tid,
+            dump.id,
+            dump.start_us,
+            dump.status,
+            dump.handler,
+            dump.unfinished,
+            dump.args,
+        )
+
+    def _place(self, dump: Dump, culprit: Culprit) -> tuple[str, str]:
+        owners = []
+        if culprit.event is not None and culprit.event != dump.id:
+            owners.append(self._events.get((dump.pid, culprit.event), "another event"))
+        if culprit.thread is not None and culprit.thread != dump.tid and (owners or culprit.event is None):
+            owners.append(f"thread {self._threads.get((dump.pid, culprit.thread)) or culprit.thread}")
+        return self._describe(culprit.site) if culprit.site else "", " on ".join(owners)
+
+
+_Table = tuple[tuple[str, ...], "array[float]"]
+
+
+def _routes(rows: _Rows) -> list[Route]:
+    tables: dict[str, list[_Table]] = defaultdict(list)
+    for (name, _, chosen, causes), values in rows.items():
+        if chosen:
+            tables[name].append((causes, values))
+    return sorted((_route(*item) for item in tables.items()), key=lambda route: -route.p99_us)
+
+
+def _route(name: str, tables: list[_Table]) -> Route:
+    walls: list[float] = []
+    for causes, values in tables:
+        walls += values[1 :: len(causes) + 2]
+    walls.sort()
+    _, median = _mean_breakdown(tables, percentile(walls, 40), percentile(walls, 60))
+    tail_count, tail = _mean_breakdown(tables, percentile(walls, 95), walls[-1])
+    stands_out = len(walls) >= MIN_EVENTS_FOR_TAIL and sum(tail.values()) > 1.25 * sum(median.values())
+    return Route(
+        name,
+        len(walls),
+        round(sum(walls), 3),
+        percentile(walls, 50),
+        percentile(walls, 90),
+        percentile(walls, 95),
+        percentile(walls, 99),
+        walls[-1],
+        median,
+        tail,
+        tail_count,
+        max(tail, key=lambda cause: tail[cause] - median.get(cause, 0)) if stands_out else None,
+    )
+
+
+def _mean_breakdown(tables: Iterable[_Table], low_us: float, high_us: float) -> tuple[int, dict[str, float]]:
+    count = 0
+    sums: dict[str, float] = defaultdict(float)
+    for causes, values in tables:
+        stride = len(causes) + 2
+        inside = [low_us <= wall_us <= high_us for wall_us in values[1::stride]]
+        if any(inside):
+            count += sum(inside)
+            for column, cause in enumerate(causes, 2):
+                sums[cause] += sum(compress(values[column::stride], inside))
+    return count, {cause: round(sums[cause] / count, 3) for cause in sorted(sums, key=lambda c: -sums[c])}

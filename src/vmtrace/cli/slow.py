@@ -1,0 +1,56 @@
+"""`vmtrace slow`: the slowest top-level events, each explained."""
+
+from typing import Annotated
+
+from typer import Option
+
+from vmtrace.cli.common import Event, Input, Json, print_json, row_limit
+
+
+def command(
+    path: Input,
+    limit: Annotated[
+        int | None,
+        Option(
+            "--limit",
+            "-n",
+            min=0,
+            metavar="N",
+            help="How many events; 0 for all. JSON has all unless you ask.",
+        ),
+    ] = None,
+    event: Event = None,
+    request_id: Annotated[str | None, Option(metavar="ID", help="Only the request with this id.")] = None,
+    cause: Annotated[
+        str | None,
+        Option("--cause", metavar="CAUSE", help="Only events with this main cause, such as gc or timer:db."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Explain the slowest requests, tests or jobs, and give percentiles by name.
+
+    \b
+    vmtrace slow vmtrace.json.gz
+    vmtrace slow vmtrace.json.gz -n 20 --event "GET /cart"
+    vmtrace slow /var/tmp/spools --request-id 4f1c9a
+    """
+    from vmtrace.analysis.slow import Selection, slowest
+    from vmtrace.readers import open_trace
+    from vmtrace.report.slow import print_slowest
+    from vmtrace.report.terminal import Terminal
+
+    trace = open_trace(path)
+    selection = Selection(event, request_id, cause)
+    end = row_limit(limit, as_json=as_json, default=10)
+    result = slowest(trace, end, selection)
+    if not result.event_count:
+        filtered = selection != Selection()
+        result.notes.append(
+            "No event fits these options." if filtered else "This input has no top-level events."
+        )
+    if as_json:
+        print_json(result)
+        return
+    out = Terminal()
+    print_slowest(out, result, end and max(end, 10))
+    out.caveats(result.lost, result.notes)
