@@ -53,14 +53,26 @@ class Bucket:
     def top_level(self) -> bool:
         return self.kind in TOP_LEVEL_KINDS
 
+    def add(self, dump: Dump) -> None:
+        self.dumps += 1
+        self.wall_us += dump.wall_us
+        add_stats(self.counters, dump.counters)
+        if dump.functions:
+            add_stats(self.functions, dump.functions)
+
+    def absorb(self, other: "Bucket") -> None:
+        self.dumps += other.dumps
+        self.wall_us += other.wall_us
+        add_stats(self.counters, other.counters)
+        add_stats(self.functions, other.functions)
+
 
 class Tally:
     """One bucket per process, kind and name. V8's threads are isolates or helpers, so they stay apart too."""
 
-    def __init__(self, runtime: str, *, with_functions: bool = False) -> None:
+    def __init__(self, runtime: str) -> None:
         self.runtime = runtime
         self._by_thread = runtime != "cpython"
-        self._with_functions = with_functions
         self._buckets: dict[tuple[int, int, str, str], Bucket] = {}
 
     @property
@@ -74,8 +86,4 @@ class Tally:
             if len(self._buckets) >= MAX_NAMES:
                 key = (*key[:3], OTHER)
             bucket = self._buckets.get(key) or self._buckets.setdefault(key, Bucket(dump, key[3]))
-        bucket.dumps += 1
-        bucket.wall_us += dump.wall_us
-        add_stats(bucket.counters, dump.counters)
-        if self._with_functions and dump.functions:
-            add_stats(bucket.functions, dump.functions)
+        bucket.add(dump)

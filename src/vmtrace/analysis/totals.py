@@ -90,7 +90,8 @@ def total_up(traces: Sequence[Trace], *, event: str | None = None, pid: int | No
         processes += _process_rows(trace, tally, threads)
         for bucket in tally.buckets:
             _add_counters(counters, bucket)
-            functions.add_folded(bucket)
+            if event is not None:
+                functions.add_folded(bucket)
             if bucket.top_level:
                 events[bucket.kind] += bucket.dumps
     runtime = traces[0].info.runtime
@@ -180,7 +181,7 @@ class _FunctionSums:
 def _scan(
     trace: Trace, functions: _FunctionSums, evidence: Evidence, event: str | None, pid: int | None
 ) -> tuple[Tally, dict[tuple[int, int], str]]:
-    tally = Tally(trace.info.runtime, with_functions=event is not None)
+    tally = Tally(trace.info.runtime)
     threads: dict[tuple[int, int], str] = {}
     records = trace.skim(
         Dump, Function, Compile, Mark, Thread, without=UNSUMMED if event else UNSUMMED | {"functions"}
