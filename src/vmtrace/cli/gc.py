@@ -36,7 +36,9 @@ def command(
 
     if as_csv and as_json:
         raise VmtraceError("Choose one of --csv and --json.")
-    keys = list(dict.fromkeys(name.strip() for names in key or () for name in names.split(",") if name.strip()))
+    keys = list(
+        dict.fromkeys(name.strip() for names in key or () for name in names.split(",") if name.strip())
+    )
     traces = open_traces(inputs)
     infos = [trace.info for trace in traces]
     if as_csv:

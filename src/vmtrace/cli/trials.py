@@ -14,7 +14,6 @@ from vmtrace.launch.recording import record_command
 from vmtrace.model.records import Mark
 from vmtrace.model.trace import Trace
 from vmtrace.readers import open_trace
-from vmtrace.recorder.tuning import PEAK_MEMORY, VARIABLE
 from vmtrace.report.progress import progress
 
 
@@ -52,7 +51,7 @@ def run_trials(command: Sequence[str], repeat: int) -> Tuning:
 
 def _run(command: Sequence[str], setting: Setting) -> tuple[Measurement, GcReport, list[str]]:
     environment = {name: value for name, value in os.environ.items() if not name.startswith("VMTRACE_")}
-    environment |= {VARIABLE: setting.words, "VMTRACE_DISABLE": "functions,compile"}
+    environment |= {"VMTRACE_GC_SETTING": setting.words, "VMTRACE_DISABLE": "functions,compile"}
     with (
         tempfile.TemporaryDirectory(prefix="vmtrace-") as folder,
         tempfile.TemporaryFile() as errors,
@@ -68,16 +67,24 @@ def _run(command: Sequence[str], setting: Setting) -> tuple[Measurement, GcRepor
             errors.seek(max(0, errors.seek(0, os.SEEK_END) - 500))
             last_line = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
             how = f"exited with status {ended.status}" if ended.status > 0 else f"got signal {-ended.status}"
-            raise ProgramFailedError(f"Only a program that succeeds can be tuned. This one {how}. {last_line}")
+            raise ProgramFailedError(
+                f"Only a program that succeeds can be tuned. This one {how}. {last_line}"
+            )
         if not recording.saved:
             raise VmtraceError(" ".join(["Only Python programs can be tuned.", *recording.messages]))
         trace = open_trace(path)
         if trace.info.runtime != "cpython":
             raise VmtraceError("Only Python programs can be tuned.")
         report = analyse_gc([trace], longest=0)
-        longest_us = max((row.pause_us.max for row in report.generations if row.period != "shutdown"), default=0)
+        longest_us = max(
+            (row.pause_us.max for row in report.generations if row.period != "shutdown"), default=0
+        )
         wall_us = (ended.ended_ns - ended.started_ns) / 1000
-        return Measurement(report.pause_us, longest_us, wall_us, _peak_bytes(ended, trace)), report, recording.messages
+        return (
+            Measurement(report.pause_us, longest_us, wall_us, _peak_bytes(ended, trace)),
+            report,
+            recording.messages,
+        )
 
 
 def _peak_bytes(ended: Exit, trace: Trace) -> float | None:
@@ -86,5 +93,5 @@ def _peak_bytes(ended: Exit, trace: Trace) -> float | None:
         return ended.usage.ru_maxrss
     if ended.usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
         return ended.usage.ru_maxrss << 10
-    peaks = [mark.args["bytes"] for mark in trace.scan(Mark) if mark.name == PEAK_MEMORY and mark.args]
+    peaks = [mark.args["bytes"] for mark in trace.scan(Mark) if mark.name == "PeakMemory" and mark.args]
     return max(peaks, default=None)

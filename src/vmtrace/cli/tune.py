@@ -12,7 +12,8 @@ COMMAND_CLASS = ProgramCommand
 
 def command(
     program: Annotated[
-        list[str] | None, Argument(metavar="(SCRIPT | -m MODULE | -c CODE | -- COMMAND) [ARGS]...", hidden=True)
+        list[str] | None,
+        Argument(metavar="(SCRIPT | -m MODULE | -c CODE | -- COMMAND) [ARGS]...", hidden=True),
     ] = None,
     repeat: Annotated[int, Option(metavar="N", min=2, help="Runs for each setting.")] = 5,
     as_json: Json = False,

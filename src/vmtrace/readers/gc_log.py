@@ -103,7 +103,9 @@ class GcLog(Trace):
                 _refine_start(collection, last_end_us.get(tid, 0.0))
                 last_end_us[tid] = collection.start_us + collection.pause_us
                 yield collection
-        self.info.processes = [Process(pid, start_us=0.0) for pid in dict.fromkeys(pid for pid, _ in isolates)]
+        self.info.processes = [
+            Process(pid, start_us=0.0) for pid in dict.fromkeys(pid for pid, _ in isolates)
+        ]
         if garbled:
             self.info.lost[GARBLED_RECORDS] = garbled
 

@@ -6,8 +6,7 @@ VMTRACE_GC_SETTING holds words: `default`, `disable`, `freeze`, or thresholds su
 import atexit
 import gc
 
-VARIABLE = "VMTRACE_GC_SETTING"
-PEAK_MEMORY = "PeakMemory"
+from vmtrace.recorder._core import current_event, emit
 
 
 def apply_setting(words: str) -> None:
@@ -16,27 +15,27 @@ def apply_setting(words: str) -> None:
         if word == "disable":
             gc.disable()
         elif word == "freeze":
-            gc.callbacks.append(_freeze_after_startup)
+            gc.callbacks.append(_FreezeAfterStartup())
         elif word != "default":
             gc.set_threshold(*map(int, word.split(",")))
 
 
-def _freeze_after_startup(phase: str, _info: dict[str, int]) -> None:
+class _FreezeAfterStartup:
     """Until a collection starts, it makes no difference whether the heap has been frozen yet."""
-    from vmtrace.recorder._core import current_event
 
-    if phase == "start" and current_event() is not None:
-        gc.callbacks.remove(_freeze_after_startup)
-        gc.freeze()
+    frozen = False
+
+    def __call__(self, phase: str, _info: dict[str, int]) -> None:
+        if not self.frozen and phase == "start" and current_event() is not None:
+            self.frozen = True
+            gc.freeze()
 
 
 def _note_peak_memory() -> None:
     """The peak that the parent learns from wait4() is never less than the parent's own."""
-    from vmtrace.recorder._core import emit
-
     try:
         with open("/proc/self/status", "rb") as status:
             kilobytes = int(status.read().partition(b"VmHWM:")[2].split()[0])
     except (OSError, IndexError):
         return
-    emit("i", "gc", PEAK_MEMORY, b'{"bytes":%d}' % (kilobytes << 10))
+    emit("i", "gc", "PeakMemory", b'{"bytes":%d}' % (kilobytes << 10))

@@ -21,21 +21,25 @@ def print_gc(report: GcReport, infos: Sequence[Info], limit: int | None) -> None
     for statistics in report.keys:
         _key(terminal, statistics)
     if report.generations:
-        terminal.heading("Advice" if report.advice else "No advice: nothing here is worth changing.")
+        terminal.heading("Advice" if report.advice else "Nothing in this run calls for a change.")
     for number, advice in enumerate(report.advice):
         if number:
             terminal.line()
         terminal.line(advice.message, indent=2)
-        print_lines_to_paste(terminal, advice.fix)
-    sentences = caveats(report.lost, report.notes)
+        print_lines_to_paste(advice.fix)
+    print_caveats(terminal, report.lost, report.notes)
+
+
+def print_caveats(terminal: Terminal, lost: dict[str, int], notes: list[str]) -> None:
+    sentences = caveats(lost, notes)
     for sentence in ["", *sentences] if sentences else ():
         terminal.line(sentence, style="yellow")
 
 
-def print_lines_to_paste(terminal: Terminal, lines: str) -> None:
+def print_lines_to_paste(lines: str) -> None:
     """Never wrapped, or they would not run. They are vmtrace's own text, not the trace's."""
     for line in lines.splitlines():
-        terminal.console.print("    " + line, style="cyan", soft_wrap=True)
+        print("    " + line)
 
 
 def _number(value: float | None) -> str:
@@ -47,8 +51,8 @@ def _number(value: float | None) -> str:
 def _totals(terminal: Terminal, report: GcReport) -> None:
     steps = f" and {counted(report.marking_steps, 'marking step')}" if report.marking_steps else ""
     terminal.heading(
-        f"{counted(report.collections, 'collection')} ({report.minor:,} minor, {report.major:,} major){steps} "
-        f"paused for {duration(report.pause_us)}; the longest took {duration(report.max_pause_us)}"
+        f"{counted(report.collections, 'collection')} ({report.minor:,} minor, {report.major:,} major)"
+        f"{steps} paused for {duration(report.pause_us)}; the longest took {duration(report.max_pause_us)}"
     )
     rows = []
     for row in report.generations:
@@ -66,9 +70,13 @@ def _totals(terminal: Terminal, report: GcReport) -> None:
         f"{percent(report.running_pause_us, report.running_us)} of {duration(report.running_us)}."
     )
     if report.fruitless:
-        terminal.line(f"{counted(report.fruitless, 'collection')} freed nothing, in {duration(report.fruitless_us)}.")
+        terminal.line(
+            f"{counted(report.fruitless, 'collection')} freed nothing, in {duration(report.fruitless_us)}."
+        )
     if report.promoted:
-        promoted = size(report.promoted) if report.unit == "bytes" else counted(int(report.promoted), "object")
+        promoted = (
+            size(report.promoted) if report.unit == "bytes" else counted(int(report.promoted), "object")
+        )
         terminal.line(f"Over the whole run, {promoted} moved into the oldest generation.")
 
 
@@ -82,7 +90,9 @@ def _details(terminal: Terminal, report: GcReport, paths: Paths, limit: int | No
         _table(terminal, ["", ">Time", ">Share"], rows)
     if report.incremental:
         terminal.heading("Incremental work in the cycles that ended")
-        steps = [[it.scope, duration(it.total_us), it.steps, duration(it.longest_us)] for it in report.incremental]
+        steps = [
+            [it.scope, duration(it.total_us), it.steps, duration(it.longest_us)] for it in report.incremental
+        ]
         _table(terminal, ["", ">Time", ">Steps", ">Longest"], steps)
     if report.longest:
         terminal.heading("Longest pauses")

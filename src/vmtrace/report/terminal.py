@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from vmtrace.model.trace import Info
 
-__all__ = ["Terminal", "caveats", "counted", "duration", "percent", "plain", "size"]
+__all__ = ["inert", "Terminal", "caveats", "counted", "duration", "percent", "plain", "size"]
 
 _ESCAPES = {
     code: ascii(chr(code))[1:-1]
@@ -33,6 +33,13 @@ _PIPE_WIDTH = 1 << 20  # Output that is piped keeps each row and sentence on one
 def plain(text: str) -> str:
     """Spell out control characters, so that text from a trace cannot drive the terminal."""
     return text.translate(_ESCAPES)
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def inert(text: str) -> str:
+    """Text that a spreadsheet does not take for a formula, nor a terminal for a command."""
+    text = plain(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def caveats(lost: Mapping[str, int], notes: Iterable[str]) -> list[str]:

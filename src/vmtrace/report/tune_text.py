@@ -33,7 +33,7 @@ def print_tuning(tuning: Tuning) -> None:
     terminal.table(["Setting", ">GC time", ">Longest pause", ">Peak memory", ">Run time", ""], rows, indent=2)
     if tuning.recommended:
         terminal.heading(f"Recommended: {tuning.recommended.setting}. Add to the start of the program:")
-        print_lines_to_paste(terminal, tuning.recommended.fix)
+        print_lines_to_paste(tuning.recommended.fix)
     elif len(tuning.trials) > 1:
         terminal.heading("No setting measurably wins. Leave the collector as it is.")
     else:

@@ -7,6 +7,7 @@ import numpy as np
 from vmtrace.analysis.gc.pauses import PHASE, STARTUP, Pauses, Rows, Stream, known_sum
 from vmtrace.analysis.gc.results import Advice
 from vmtrace.model.paths import Paths
+from vmtrace.model.units import duration, size
 
 NOTICEABLE_US = 20_000
 NOTICEABLE_SHARE = 0.05
@@ -35,16 +36,12 @@ class _Evidence:
         return us >= max(NOTICEABLE_US, share * (self.end_us - self.start_us))
 
     def cost(self, us: float) -> str:
-        return f"{_ms(us)}, {us / max(self.end_us - self.start_us, us):.0%} of the run"
+        return f"{duration(us)}, {us / max(self.end_us - self.start_us, us):.0%} of the run"
 
     def live(self, rows: Rows) -> np.typing.NDArray[np.float64]:
         """What each collection left alive: in objects where they are counted, or else in bytes."""
         live = self.pauses["examined"][rows] - self.pauses["collected"][rows]
         return self.pauses["heap_after"][rows] if np.isnan(live).any() else live
-
-
-def _ms(us: float) -> str:
-    return f"{us / 1000:,.0f} ms"
 
 
 def _thresholds(run: _Evidence) -> Iterator[Advice]:
@@ -59,8 +56,9 @@ def _thresholds(run: _Evidence) -> Iterator[Advice]:
         threshold = int(max(50_000, round(per_collection * 10, -4)))
         yield Advice(
             "gc_threshold",
-            f"{len(run.automatic):,} automatic collections took {run.cost(us)}, and freed only {collected:,.0f} "
-            f"of {allocated:,.0f} new objects. Collect less often. `vmtrace tune` measures which setting wins.",
+            f"{len(run.automatic):,} automatic collections took {run.cost(us)}, and freed only "
+            f"{collected:,.0f} of {allocated:,.0f} new objects. Collect less often. "
+            "`vmtrace tune` measures which setting wins.",
             us,
             f"import gc\ngc.set_threshold({threshold:_}, 20, 100)",
         )
@@ -94,11 +92,11 @@ def _freeze(run: _Evidence) -> Iterator[Advice]:
     if share >= 0.5:
         yield Advice(
             "gc_freeze",
-            f"Full collections paused the program for up to {_ms(pauses['pause'][majors].max())}, and about "
-            f"{min(share, 1):.0%} of the heap that they scan was already there {when}. Freeze it once it is built, "
-            "and later collections skip it.",
+            f"Full collections paused the program for up to {duration(pauses['pause'][majors].max())}, "
+            f"and about {min(share, 1):.0%} of the heap that they scan was already there {when}. "
+            "Freeze it once it is built, and later collections skip it.",
             run.us(majors) * min(float(share), 1),
-            "import gc\ngc.collect()\ngc.freeze()  # After imports and loading, before the first request or job.",
+            "import gc\ngc.collect()\ngc.freeze()  # After imports and loading, before the real work.",
         )
 
 
@@ -110,10 +108,11 @@ def _startup(run: _Evidence) -> Iterator[Advice]:
     if us >= 2 * NOTICEABLE_SHARE * (run.start_us - (run.stream.start_us or 0)):
         yield Advice(
             "gc_startup",
-            f"Start-up spent {_ms(us)} in collections that freed only {collected:,.0f} of {allocated:,.0f} new "
-            "objects. Turn the collector off until start-up is over.",
+            f"Start-up spent {duration(us)} in collections that freed only {collected:,.0f} "
+            f"of {allocated:,.0f} new objects. Turn the collector off until start-up is over.",
             us,
-            "import gc\ngc.disable()  # The program's first line.\n# ... imports and loading ...\ngc.freeze()\ngc.enable()",
+            "import gc\ngc.disable()  # The program's first line.\n"
+            "# ... imports and loading ...\ngc.freeze()\ngc.enable()",
         )
 
 
@@ -129,7 +128,9 @@ def _explicit_calls(run: _Evidence) -> Iterator[Advice]:
         "gc_explicit",
         f"{len(run.explicit):,} collections that the program asked for took {run.cost(us)}{where}.",
         us,
-        "gc.collect(1)  # Recent garbage only. Or remove the call." if python else "// Remove the calls to gc().",
+        "gc.collect(1)  # Recent garbage only. Or remove the call."
+        if python
+        else "// Remove the calls to gc().",
     )
 
 
@@ -139,7 +140,7 @@ def _slow_callbacks(run: _Evidence) -> Iterator[Advice]:
         if us and us >= max(NOTICEABLE_PAUSE_US, run.us(run.rows) / 4):
             yield Advice(
                 f"gc_{phase}",
-                f"{what} took {_ms(us)} inside collections, while everything else waited. "
+                f"{what} took {duration(us)} inside collections, while everything else waited. "
                 "Release the resource yourself, before its owner becomes garbage.",
                 us,
                 "with contextlib.closing(resource):\n    ...",
@@ -154,7 +155,7 @@ def _suspected_callbacks(run: _Evidence) -> Iterator[Advice]:
     if not run.pauses.phases() and run.costly(us) and us > 0.8 * run.us(rows):
         yield Advice(
             "gc_slow_objects",
-            f"Collections that examined few objects took {_ms(us)}, which points to slow finalizers or "
+            f"Collections that examined few objects took {duration(us)}, which points to slow finalizers or "
             "weakref callbacks. Record the phases to find out.",
             us,
             "vmtrace run --enable gc_phases ...",
@@ -174,8 +175,8 @@ def _growth(run: _Evidence) -> Iterator[Advice]:
         python = run.stream.isolate is None
         yield Advice(
             "gc_heap_growth",
-            f"The heap only grows: from {first / _MB:,.0f} MB to {last / _MB:,.0f} MB over {len(majors):,} major "
-            "collections, which get longer with it. Unless the program means to keep all that, it leaks.",
+            f"The heap only grows: from {size(first)} to {size(last)} over {len(majors):,} major "
+            "collections. Unless the program means to keep all that, it leaks.",
             run.us(majors),
             "import tracemalloc\ntracemalloc.start()\n# ... the work ...\n"
             'print(*tracemalloc.take_snapshot().statistics("lineno")[:10], sep="\\n")'
@@ -187,7 +188,7 @@ def _growth(run: _Evidence) -> Iterator[Advice]:
 def _semi_space(run: _Evidence) -> Iterator[Advice]:
     rows = run.automatic[~run.pauses.major[run.automatic]]
     us = run.us(rows)
-    if len(rows) >= 20 and run.costly(us):
+    if len(rows) >= 8 and run.costly(us):
         yield Advice(
             "gc_semi_space",
             f"{len(rows):,} minor collections took {run.cost(us)}. A larger young generation needs fewer, "

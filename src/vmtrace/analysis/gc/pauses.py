@@ -1,5 +1,6 @@
 """Every pause of some traces as columns of numbers, so that a million take little memory and no loop."""
 
+import difflib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice, repeat
@@ -11,7 +12,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from vmtrace.errors import TraceFormatError
+from vmtrace.errors import TraceFormatError, VmtraceError
 from vmtrace.model.records import MARKING_STEP, TOP_LEVEL_KINDS, Collection, Dump, Site
 from vmtrace.model.trace import Info, Trace
 
@@ -118,11 +119,14 @@ class Pauses:
         return self._columns[name]
 
     def phases(self) -> list[str]:
-        return [name.removeprefix(PHASE) for name in (*self._pieces, *self._columns) if name.startswith(PHASE)]
+        return [
+            name.removeprefix(PHASE) for name in (*self._pieces, *self._columns) if name.startswith(PHASE)
+        ]
 
     def where(self, answers: Iterable[bool]) -> NDArray[np.bool_]:
         """Spread one answer per label over the pauses."""
-        return np.array(list(answers), bool)[self.label]
+        spread: NDArray[np.bool_] = np.array(list(answers), bool)[self.label]
+        return spread
 
     def with_reason(self, *reasons: str) -> NDArray[np.bool_]:
         return self.where(label.reason in reasons for label in self.labels)
@@ -162,14 +166,18 @@ class Pauses:
         if self._keys:
             self.known_keys.update(*values)
         for key in self._keys:
-            self._store(KEY + key, [figure(collection, key, nan) for collection in collections])
+            self._store(KEY + key, [nan if (x := figure(c, key)) is None else x for c in collections])
         phases = [collection.phases_us for collection in collections]
         if any(phases):
             known = self.phases()
             for phase in [*known, *sorted(set().union(*phases).difference(known))][:_MOST_PHASES]:
                 self._store(PHASE + phase, map(dict.get, phases, repeat(phase), repeat(nan)))
         self.cycle_ends += [
-            {key: value for key, value in c.values.items() if key.startswith(("incremental", "steps", "longest"))}
+            {
+                key: value
+                for key, value in c.values.items()
+                if key.startswith(("incremental", "steps", "longest"))
+            }
             for c in collections
             if c.major
         ]
@@ -238,13 +246,20 @@ class _Events:
         return min(times, default=None)
 
 
-def figure(collection: Collection, key: str, default: float) -> float:
+def figure(collection: Collection, key: str) -> float | None:
     """A figure under its source's key. The pause and its phases can also be had in microseconds."""
     if key in collection.values:
         return collection.values[key]
     if key == "pause_us":
         return collection.pause_us
-    return collection.phases_us.get(key.removesuffix("_us"), default) if key.endswith("_us") else default
+    return collection.phases_us.get(key.removesuffix("_us")) if key.endswith("_us") else None
+
+
+def unknown_key(key: str, known: Iterable[str]) -> VmtraceError:
+    known = sorted({"pause_us", *known})
+    close = difflib.get_close_matches(key, known, n=5)
+    hint = f"Did you mean {' or '.join(close)}?" if close else f"There are: {', '.join(known)}."
+    return VmtraceError(f"No collection has the key {key}. {hint}")
 
 
 def known_sum(column: Column) -> float | None:

@@ -113,7 +113,7 @@ class Advice(Struct, frozen=True):
 
 
 class GcReport(Struct, frozen=True):
-    """The totals, `generations` and `phases_us` cover the whole run. The rest leave out start-up and shutdown."""
+    """Totals, generations, phases and keys cover the whole run; the rest omit start-up and shutdown."""
 
     collections: int
     minor: int

@@ -1,20 +1,20 @@
 """Distributions, histograms and minimum mutator utilization."""
 
-from math import ceil
+from typing import cast
 
 import numpy as np
 
 from vmtrace.analysis.gc.pauses import Column
 from vmtrace.analysis.gc.results import Bucket, Distribution
+from vmtrace.analysis.statistics import percentile
 
 WINDOWS_US = (1e3, 1e4, 1e5, 1e6, 1e7)
 
 
 def distribution(values: Column) -> Distribution:
-    """Percentiles are values that occurred, picked as V8's eval_gc_nvp.py picks them."""
     ordered = np.sort(values)
     low, p50, p90, p99, high = (
-        float(ordered[ceil((len(ordered) - 1) * percent / 100)]) for percent in (0, 50, 90, 99, 100)
+        float(percentile(cast("list[float]", ordered), percent)) for percent in (0, 50, 90, 99, 100)
     )
     total = float(ordered.sum())
     return Distribution(len(ordered), round(total, 6), low, total / len(ordered), p50, p90, p99, high)
@@ -29,8 +29,9 @@ def histogram(values: Column) -> list[Bucket]:
     counts, totals = np.bincount(places), np.bincount(places, values)
     lows = [min(0.0, float(values.min())), *edges.tolist()]
     used = range(places[places > 0].min(initial=len(counts)), len(counts))
+    highs = [lows[used.start], *lows[2:]]
     return [
-        Bucket(lows[place], lows[place + 1], int(counts[place]), round(float(totals[place]), 6))
+        Bucket(lows[place], highs[place], int(counts[place]), round(float(totals[place]), 6))
         for place in ([0, *used] if counts[0] else used)
     ]
 
@@ -45,7 +46,7 @@ def minimum_utilization(starts: Column, lengths: Column, span: tuple[float, floa
     least = {}
     for window_us in WINDOWS_US:
         if window_us <= span[1] - span[0]:
-            # Some worst window starts with a pause. One that overhangs the end holds no more than the last that fits.
+            # Some worst window starts with a pause. One past the end holds no more than the last that fits.
             within = np.interp(starts + window_us, times, paused_so_far) - paused_so_far[::2]
             least[window_us] = round(max(0.0, 1 - float(within.max()) / window_us), 6)
     return least

@@ -1,6 +1,5 @@
 """The GC report: totals, generations, causes, the longest pauses, heaps and utilization."""
 
-import difflib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal, get_args
@@ -8,7 +7,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from vmtrace.analysis.gc.advice import advise
-from vmtrace.analysis.gc.pauses import KEY, PHASE, Pauses, Rows, Stream, known_sum
+from vmtrace.analysis.gc.pauses import KEY, PHASE, Pauses, Rows, Stream, known_sum, unknown_key
 from vmtrace.analysis.gc.results import (
     Cause,
     GcReport,
@@ -22,7 +21,6 @@ from vmtrace.analysis.gc.results import (
     Window,
 )
 from vmtrace.analysis.gc.statistics import distribution, histogram, minimum_utilization
-from vmtrace.errors import VmtraceError
 from vmtrace.model.records import MARKING_STEP
 from vmtrace.model.trace import Info, Trace
 
@@ -32,7 +30,13 @@ _INCREMENTAL_KEYS = [
     ("marking", "incremental", "incremental_steps_count", "incremental_longest_step", 1000),
     ("marking", "steps_took", "steps_count", "longest_step", 1000),
     *(
-        (scope, f"incremental.{scope}{unit}", f"incremental.{scope}_steps", f"incremental.{scope}_longest{unit}", us)
+        (
+            scope,
+            f"incremental.{scope}{unit}",
+            f"incremental.{scope}_steps",
+            f"incremental.{scope}_longest{unit}",
+            us,
+        )
         for scope in ("mark", "increment", "finalize")
         for unit, us in (("_us", 1), ("", 1000))
     ),
@@ -49,7 +53,9 @@ def analyse_gc(traces: Sequence[Trace], *, keys: Sequence[str] = (), longest: in
         unit = "objects" if runtimes == {"cpython"} else "bytes"
     pause, running = pauses["pause"], pauses.running
     phases_us = {phase: round(known_sum(pauses[PHASE + phase]) or 0.0, 3) for phase in pauses.phases()}
-    freed = np.where(np.isnan(pauses["collected"]), pauses["heap_before"] - pauses["heap_after"], pauses["collected"])
+    freed = np.where(
+        np.isnan(pauses["collected"]), pauses["heap_before"] - pauses["heap_after"], pauses["collected"]
+    )
     fruitless = running & ~pauses.marking & (freed <= 0)
     knows_freed = not np.isnan(freed).all()
     heaps = [_heap(pauses, stream) for stream in pauses.streams]
@@ -89,7 +95,7 @@ def _whole(number: float | None) -> int | None:
 
 
 def _name(pauses: Pauses, row: int) -> str:
-    label, generation = pauses.labels[pauses.label[row]], pauses["generation"][row]
+    label, generation = pauses.labels[int(pauses.label[row])], pauses["generation"][row]
     if label.name == MARKING_STEP:
         return "marking step"
     if np.isnan(generation):
@@ -109,7 +115,9 @@ def _generations(pauses: Pauses) -> Iterator[Generation]:
         period: Period = get_args(Period)[pauses.period[first]]
         times, collected = distribution(pauses["pause"][rows]), _whole(known_sum(pauses["collected"][rows]))
         major = bool(pauses.major[first])
-        found.append(Generation(period, _name(pauses, first), major, times, collected, _survival(pauses, rows)))
+        found.append(
+            Generation(period, _name(pauses, first), major, times, collected, _survival(pauses, rows))
+        )
     yield from sorted(found, key=lambda row: (row.period != "running", row.period, -row.pause_us.total))
 
 
@@ -178,7 +186,9 @@ def _utilization(pauses: Pauses) -> list[Window]:
         rows = stream.rows[pauses.running[stream.rows]]
         if len(rows):
             span = pauses.running_span(stream)
-            for window_us, share in minimum_utilization(pauses["start"][rows], pauses["pause"][rows], span).items():
+            for window_us, share in minimum_utilization(
+                pauses["start"][rows], pauses["pause"][rows], span
+            ).items():
                 least[window_us] = min(share, least.get(window_us, 1.0))
     return [Window(*item) for item in sorted(least.items())]
 
@@ -227,10 +237,7 @@ def _key_statistics(pauses: Pauses, key: str) -> KeyStatistics:
     values = pauses[KEY + key]
     values = values[~np.isnan(values)]
     if not len(values):
-        known = sorted({"pause_us", *pauses.known_keys, *(f"{phase}_us" for phase in pauses.phases())})
-        close = difflib.get_close_matches(key, known, n=5)
-        hint = f"Did you mean {' or '.join(close)}?" if close else f"There are: {', '.join(known)}."
-        raise VmtraceError(f"No collection has the key {key}. {hint}")
+        raise unknown_key(key, [*pauses.known_keys, *(f"{phase}_us" for phase in pauses.phases())])
     return KeyStatistics(key, distribution(values), histogram(values))
 
 

@@ -1,6 +1,6 @@
 """Which GC settings are worth trying, and whether one of them measurably wins."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import log
 from typing import NamedTuple
 
@@ -30,8 +30,12 @@ def _frozen(setting: Setting) -> Setting:
 
 
 AS_IT_IS = Setting("as it is", "default", "")
-FREEZE = Setting("freeze", "freeze", "gc.freeze()  # After imports and loading, before the first request or job.")
-DISABLE = Setting("disable", "disable", "gc.disable()  # Only for a program that ends: cycles are never freed.")
+FREEZE = Setting(
+    "freeze", "freeze", "gc.freeze()  # After imports and loading, before the first request or job."
+)
+DISABLE = Setting(
+    "disable", "disable", "gc.disable()  # Only for a program that ends: cycles are never freed."
+)
 
 
 class Measurement(NamedTuple):
@@ -75,16 +79,12 @@ def settings_to_try(first_run: GcReport) -> list[Setting]:
     settings = [_threshold(10_000), _threshold(50_000), _threshold(500_000)]
     if {"startup", "running"} <= periods:
         settings = [FREEZE, *settings[:2], _frozen(settings[1]), settings[2]]
-    if not any(row.collected for row in first_run.generations if row.period == "running" and row.major) and (
-        first_run.collected or 0
-    ) < 10_000:
+    if sum(row.collected or 0 for row in first_run.generations if row.period == "running") < 5000:
         settings.append(DISABLE)
     return settings
 
 
-def judge(
-    runs: Mapping[Setting, Sequence[Measurement]], lost: dict[str, int], notes: list[str]
-) -> Tuning:
+def judge(runs: Mapping[Setting, Sequence[Measurement]], lost: dict[str, int], notes: list[str]) -> Tuning:
     """A setting with no runs is one under which the program failed."""
     trials = {setting: _trial(setting, runs[setting], runs[AS_IT_IS], len(runs) - 1) for setting in runs}
     usual_us = _mean(runs[AS_IT_IS], "gc_us")
@@ -134,7 +134,9 @@ def _objection(runs: Sequence[Measurement], usual: Sequence[Measurement], rivals
 
     def chance(field: str) -> float:
         """Noise in a time grows with the time, so the test is on logarithms."""
-        ours, theirs = (Estimate.mean_of([log(x + 1) for x in _samples(side, field)]) for side in (runs, usual))
+        ours, theirs = (
+            Estimate.mean_of([log(x + 1) for x in _samples(side, field)]) for side in (runs, usual)
+        )
         difference = Estimate.sum_of([ours, theirs.times(-1)])
         return difference.chance_if_zero() if difference.freedom else 1.0
 

@@ -1,7 +1,6 @@
 """The rows of a query as a table, or streamed as CSV or JSON."""
 
 import csv
-import functools
 import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,7 +10,7 @@ import msgspec
 
 from vmtrace.model.trace import Info
 from vmtrace.report.sql.database import Result, Row
-from vmtrace.report.terminal import Terminal, plain
+from vmtrace.report.terminal import Terminal, inert
 
 _encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 
@@ -42,13 +41,13 @@ def write_csv(result: Result, rows: Iterable[Row], file: BinaryIO) -> None:
     text_file = io.TextIOWrapper(file, encoding="utf-8", newline="")
     try:
         writer = csv.writer(text_file, lineterminator="\n")
-        writer.writerow(map(_inert, result.columns))
+        writer.writerow(map(inert, result.columns))
         for row in rows:
             cells = list(row)
             for index in text_columns:
                 cell = cells[index]
                 if cell is not None:
-                    cells[index] = _inert(cell if type(cell) is str else _text(cell))
+                    cells[index] = inert(cell if type(cell) is str else _text(cell))
             writer.writerow(cells)
     finally:
         text_file.detach()
@@ -85,10 +84,3 @@ def _distinct(names: Iterable[str]) -> list[str]:
 
 def _text(value: object) -> str:
     return _encode(value).decode() if isinstance(value, dict | list | tuple | bool) else str(value)
-
-
-@functools.lru_cache(maxsize=1 << 14)
-def _inert(text: str) -> str:
-    """Text that a spreadsheet does not take for a formula, nor a terminal for a command."""
-    text = plain(text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
