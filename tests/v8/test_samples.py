@@ -27,7 +27,7 @@ def test_totals(name):
 def test_protobuf_has_the_slices_that_perfetto_finds(name):
     records = open_trace(SAMPLES / name).scan(Slice, Mark)
     slices = sum(isinstance(record, Slice) or record.phase == "instant" for record in records)
-    assert slices == EXPECTED[name]["perfetto_slices"]
+    assert slices == EXPECTED[name]["perfetto_slices"] - 3  # Perfetto counts three events of metadata.
 
 
 @pytest.mark.parametrize("name", ["node12-workers-trace.json", "node20-trace.json", "node6-v8.log.gz"])

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vmtrace.errors import VmtraceError
+from vmtrace.launch.node import NodeLaunch, find_node, prepare_node
 from vmtrace.launch.process import FATAL_SIGNALS, Exit, handling, run_to_exit
 from vmtrace.outputs import whole_file
 
@@ -32,21 +33,27 @@ def record_command(
     keep_earlier_on_failure: bool = False,
 ) -> Recording:
     """Record `command` into `output`. `environment` is the program's, with any VMTRACE_* settings in it."""
-    from vmtrace.recorder.settings import Settings
-
     try:
         folder = os.path.abspath(tempfile.mkdtemp(prefix="vmtrace-"))
     except OSError as error:
         raise VmtraceError(f"Cannot make a folder to record into: {error.strerror}. Set TMPDIR.") from error
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
-        environment = _with_recorder(environment, folder)
-        Settings.from_environment(environment)
+        node = None
+        if executable := find_node(command, environment):
+            node = prepare_node(executable, command, environment, folder)
+            command, environment = node.command, node.environment
+        else:
+            environment = _with_recorder(environment, folder)
         with _finishing_first():
             ended = run_to_exit(command, environment, redirect)
-            messages = _unrecorded_interpreters(folder)
+            messages = node.messages if node else _unrecorded_interpreters(folder)
+            keep_earlier = keep_earlier_on_failure and ended.status > 0
             try:
-                saved = _save(folder, output, ended, messages, keep_earlier_on_failure)
+                if node:
+                    saved = _save_node(folder, output, ended, node, keep_earlier)
+                else:
+                    saved = _save(folder, output, ended, messages, keep_earlier)
             except (Exception, KeyboardInterrupt) as error:
                 cleanup.pop_all()
                 saved = False
@@ -56,11 +63,15 @@ def record_command(
 
 
 def _with_recorder(environment: Mapping[str, str], folder: str) -> dict[str, str]:
+    from vmtrace.recorder.settings import Settings
+
     search_path = os.pathsep.join(filter(None, [str(HOOK_FOLDER), environment.get("PYTHONPATH")]))
-    return {**environment, "PYTHONPATH": search_path, "VMTRACE_DIR": folder}
+    environment = {**environment, "PYTHONPATH": search_path, "VMTRACE_DIR": folder}
+    Settings.from_environment(environment)
+    return environment
 
 
-def _save(folder: str, output: str, ended: Exit, messages: list[str], keep_earlier_on_failure: bool) -> bool:
+def _save(folder: str, output: str, ended: Exit, messages: list[str], keep_earlier: bool) -> bool:
     from vmtrace.recorder.saving import save_trace, spool_files
     from vmtrace.report.progress import progress
 
@@ -71,18 +82,29 @@ def _save(folder: str, output: str, ended: Exit, messages: list[str], keep_earli
             + ("" if messages else " The command started none, or with -S, -E, -I or a new environment.")
         )
         return False
-    failed_over_a_trace = keep_earlier_on_failure and ended.status > 0 and os.path.isfile(output)
-    with (
-        _keeping_earlier(Path(output), messages) if failed_over_a_trace else contextlib.nullcontext(),
-        progress("Saving the trace") as advance_to,
-    ):
+    with _keeping_earlier(Path(output), messages, keep_earlier), progress("Saving the trace") as advance_to:
         save_trace(spools, output, exit_times_ns={ended.pid: ended.ended_ns}, progress=advance_to)
     return True
 
 
+def _save_node(folder: str, output: str, ended: Exit, node: NodeLaunch, keep_earlier: bool) -> bool:
+    from vmtrace.launch.node_saving import node_files, save_node_trace
+
+    files = node_files(folder, node)
+    if not files:
+        node.messages.append("Node ended before it wrote any events, so no trace was written.")
+        return False
+    with _keeping_earlier(Path(output), node.messages, keep_earlier):
+        save_node_trace(files, output, node, ended.pid)
+    return True
+
+
 @contextlib.contextmanager
-def _keeping_earlier(output: Path, messages: list[str]) -> Iterator[None]:
+def _keeping_earlier(output: Path, messages: list[str], failed: bool) -> Iterator[None]:
     """A typing mistake must not cost a trace, and nor must the next one."""
+    if not failed or not output.is_file():
+        yield
+        return
     earlier = output.with_name(f"previous-{output.name}")
     # Equal times mark `output` as itself the trace of a failed run.
     if not earlier.exists() or earlier.stat().st_mtime_ns != output.stat().st_mtime_ns:

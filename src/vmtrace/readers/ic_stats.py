@@ -10,7 +10,7 @@ from vmtrace.model.records import IcRecord
 UNREADABLE = "unreadable inline-cache records"
 
 
-class _Entry(msgspec.Struct, rename="camel", gc=False):
+class _Entry(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
     """One element of `data`. V8 writes flags as 0 and 1, and may leave out anything but `type`."""
 
     type: str
@@ -86,4 +86,13 @@ def _record(entry: _Entry, pid: int) -> IcRecord:
         optimized=entry.optimized,
         modifier=modifier,
         reason=entry.reason,
+    )
+
+
+def ic_entry(record: IcRecord) -> object:
+    """The reverse: `record` as an element of `data`, for msgspec to encode."""
+    modifier = f".{record.modifier}" if record.modifier else ""
+    shared = {name: getattr(record, name) for name in _Entry.__struct_fields__ if hasattr(record, name)}
+    return _Entry(
+        **shared, state=f"({record.old_state}->{record.new_state}{modifier})", dict=record.dictionary_mode
     )
