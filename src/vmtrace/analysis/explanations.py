@@ -15,6 +15,13 @@ _OPENINGS = {
     "blocking": "Blocked for {}",
     "python": "Ran Python code for {}",
     "javascript": "Ran JavaScript for {}",
+    "parse": "Spent {} parsing code",
+    "optimize": "Spent {} optimizing code",
+    "deoptimize": "Spent {} deoptimizing code",
+    "ic": "Spent {} on inline-cache misses",
+    "callback": "Spent {} in calls from JavaScript to Node or the browser",
+    "runtime": "Spent {} in V8's runtime and builtins",
+    "untraced": "Spent {} under no trace event, running JavaScript or waiting",
     "nested": "Spent {} in the top-level events nested in it",
     "other": "Spent {} under no counter",
 }

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from vmtrace.analysis.findings import Evidence, Finding
 from vmtrace.analysis.tally import UNSUMMED, Bucket, Tally, split_label
+from vmtrace.analysis.timeline import SliceRow, Timeline, timeline_of
 from vmtrace.errors import VmtraceError
 from vmtrace.model.groups import WAIT, group_of
 from vmtrace.model.paths import Paths
@@ -73,6 +74,8 @@ class Totals(Struct, frozen=True):
     findings: list[Finding]
     lost: dict[str, int]
     notes: list[str]
+    timeline: Timeline | None = None
+    """Of a trace that vmtrace's own recorder did not write."""
 
 
 def total_up(traces: Sequence[Trace], *, event: str | None = None, pid: int | None = None) -> Totals:
@@ -105,6 +108,9 @@ def total_up(traces: Sequence[Trace], *, event: str | None = None, pid: int | No
         notes.append(
             "An event keeps only its largest functions, so these are lower bounds; (other) is the rest."
         )
+    timeline = None
+    if runtime != "cpython" and event is None:
+        timeline = timeline_of(traces, ((name, s[0], s[1], s[5]) for name, s in counters.items()), pid)
     return Totals(
         sources=[trace.info.source for trace in traces],
         runtime=runtime,
@@ -119,10 +125,11 @@ def total_up(traces: Sequence[Trace], *, event: str | None = None, pid: int | No
         findings=evidence.findings() if event is None else [],
         lost=lost,
         notes=notes,
+        timeline=timeline,
     )
 
 
-Row = TypeVar("Row", CounterRow, FunctionRow)
+Row = TypeVar("Row", CounterRow, FunctionRow, SliceRow)
 
 
 def ranked(rows: Iterable[Row], order: Order = "self") -> list[Row]:
@@ -130,7 +137,7 @@ def ranked(rows: Iterable[Row], order: Order = "self") -> list[Row]:
     if order == "name":
         return sorted(rows, key=lambda row: row.name)
     figure = {"self": "self_us", "total": "total_us", "count": "count"}[order]
-    return sorted(rows, key=lambda row: (-(getattr(row, figure, None) or row.self_us), row.name))
+    return sorted(rows, key=lambda row: (-(getattr(row, figure, None) or row.self_us or 0), row.name))
 
 
 def selected(totals: Totals, *, groups: Sequence[str] = (), match: str = "", order: Order = "self") -> Totals:
@@ -145,8 +152,15 @@ def selected(totals: Totals, *, groups: Sequence[str] = (), match: str = "", ord
     def fits(group: str, *texts: str) -> bool:
         return (not wanted or group.lower() in wanted) and any(match in text.lower() for text in texts)
 
+    timeline = totals.timeline and replace(
+        totals.timeline,
+        groups=[row for row in totals.timeline.groups if fits(row.name, match)],
+        slices=ranked((row for row in totals.timeline.slices if fits(row.group, row.name)), order),
+        async_slices=[row for row in totals.timeline.async_slices if fits(row.group, row.name)],
+    )
     return replace(
         totals,
+        timeline=timeline,
         groups=ranked((row for row in totals.groups if fits(row.name, match)), order),
         counters=ranked((row for row in totals.counters if fits(row.group, row.name)), order),
         functions=ranked((row for row in totals.functions if fits("Python", row.name, row.file)), order),

@@ -62,6 +62,6 @@ def command(
         return
     out = Terminal()
     print_totals(out, rows, infos, sort.value, end)
-    if match and not rows.counters and not rows.functions:
+    if match and not (rows.counters or rows.functions or (rows.timeline and rows.timeline.slices)):
         out.heading(f'No counter or function has "{match}" in its name.')
     out.caveats(totals.lost, totals.notes)

@@ -46,3 +46,19 @@ def group_of(counter: str, runtime: str) -> str:
     if runtime == "cpython":
         return _CPYTHON.get(counter) or ("Import" if counter.startswith("Import:") else "User")
     return next((group for group, pattern in _V8 if re.search(pattern, counter)), "Runtime")
+
+
+COMPILER_PHASES = ("Parse", "Compile", "LazyCompile", "Optimize", "Deoptimize")
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def phase_of(counter: str) -> str:
+    """A V8 counter's group, with lazy compiling and deoptimizing apart, and whichever thread it ran on."""
+    if "Deoptimize" in counter:
+        return "Deoptimize"
+    if counter in ("CompileLazy", "CompileFunction"):
+        return "LazyCompile"
+    if counter.startswith("JsonParse"):  # V8's rules match by substring, but this is no work of the compiler.
+        return "Runtime"
+    group = group_of(counter, "v8")
+    return next((phase for phase in ("GC", *COMPILER_PHASES) if group.startswith(phase)), group)

@@ -42,7 +42,8 @@ def read_source(source: Source) -> Trace:
         raise TraceFormatError(f"{source.name} is {', '.join(source.lost) or 'empty'}: it holds no trace.")
     raise TraceFormatError(
         f"{source.name} is not something that vmtrace reads: a trace in JSON or Perfetto's format, "
-        "a v8.log, a GC log or a table of runtime call stats. Record one with `vmtrace run`."
+        "a v8.log, a GC log or a table of runtime call stats. Record one with `vmtrace run`. "
+        "(Current builds of Node have call stats compiled out: --runtime-call-stats prints nothing.)"
     )
 
 

@@ -9,7 +9,8 @@ from vmtrace.model.paths import Paths
 from vmtrace.model.trace import Trace
 from vmtrace.model.units import duration, percent
 from vmtrace.report.terminal import Terminal, plain
-from vmtrace.report.totals import headline, main_running_us, main_us, place
+from vmtrace.report.timeline import print_groups
+from vmtrace.report.totals import NO_V8_CALL_STATS, headline, main_running_us, main_us, place
 
 _FUNCTIONS = 5
 _FINDINGS = 3
@@ -19,7 +20,11 @@ _HEAVY_GC_SHARE = 0.05
 def print_summary(trace: Trace, path: str, *, call_stats: bool = False, summary: bool = True) -> None:
     """One screen on stderr, which ends with what to try next; before it, V8's table if asked for."""
     totals = total_up([trace])
-    if call_stats:
+    lacks_v8_stats = totals.runtime == "v8" and not totals.counters
+    if call_stats and lacks_v8_stats:
+        print(f"vmtrace: {NO_V8_CALL_STATS}", file=sys.stderr)
+        lacks_v8_stats = False
+    elif call_stats:
         sys.stderr.write(call_stats_table(totals))
     if not summary:
         return
@@ -37,6 +42,8 @@ def print_summary(trace: Trace, path: str, *, call_stats: bool = False, summary:
     if groups:
         rows = [(duration(main_us(row)), percent(main_us(row), whole_us), row.name) for row in groups]
         out.table([">Time", ">Share", "Group"], rows, indent=2)
+    elif totals.timeline:
+        print_groups(out, "Groups of trace events", totals.timeline.groups)
     if functions:
         out.line()
         lines = [(duration(main_us(row)), row.calls, place(row, paths)) for row in functions]
@@ -45,7 +52,7 @@ def print_summary(trace: Trace, path: str, *, call_stats: bool = False, summary:
         out.line()
     for finding in totals.findings[:_FINDINGS]:
         out.line(f"{finding.message} Cost: {duration(finding.cost_us)}.", style="yellow", indent=2)
-    out.footer(trace.info)
+    out.caveats(totals.lost, [*totals.notes, *([NO_V8_CALL_STATS] if lacks_v8_stats else [])])
     out.line()
     out.line(f"Saved {path}. Next:")
     argument = shlex.quote(f"./{path}" if path.startswith("-") else path)
@@ -57,7 +64,8 @@ def _next_steps(totals: Totals, categories: list[str]) -> list[tuple[str, str]]:
     steps = [("report", "the fixes, and all tables" if totals.findings else "all tables")]
     if totals.events.keys() - {"script"}:
         steps.insert(0, ("slow", "why the slowest were slow"))
-    gc_us = sum(row.self_us for row in totals.groups if row.name == "GC")
+    groups = totals.groups or (totals.timeline.groups if totals.timeline else [])
+    gc_us = sum(row.self_us or 0 for row in groups if row.name == "GC")
     if "gc" in categories and gc_us > max(_HEAVY_GC_SHARE * totals.running_us, 10_000):
         steps.append(("gc", "pauses, and how to shorten them"))
     if "ic_stats" in categories:

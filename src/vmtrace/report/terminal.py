@@ -3,8 +3,8 @@
 import functools
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 from vmtrace.model.units import counted, duration, percent, size
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from vmtrace.model.trace import Info
 
 __all__ = ["inert", "Terminal", "caveats", "counted", "duration", "percent", "plain", "size"]
+
+Row = TypeVar("Row")
 
 _ESCAPES = {
     code: ascii(chr(code))[1:-1]
@@ -114,6 +116,20 @@ class Terminal:
             lines = self._wrapped(texts, right, max(self._width - indent, 20))
         for number, line in enumerate(lines):
             self._write(" " * indent + line, "dim" if titled and not number else None)
+
+    def ranking(
+        self,
+        title: str,
+        columns: Sequence[str],
+        rows: Sequence[Row],
+        cells: Callable[[Row], Sequence[object]],
+        limit: int | None,
+    ) -> None:
+        """The first `limit` rows, if any, under a heading that says how many there are."""
+        if rows:
+            shown = rows[:limit]
+            self.heading(title + (f", {len(shown):,} of {len(rows):,}" if len(shown) < len(rows) else ""))
+            self.table(columns, map(cells, shown), indent=2)
 
     def _wrapped(self, texts: list[list[str]], right: list[bool], width: int) -> list[str]:
         from rich.table import Table

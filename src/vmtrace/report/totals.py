@@ -1,7 +1,6 @@
 """The text of `vmtrace report`."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Sequence
 
 from vmtrace.analysis.findings import Finding
 from vmtrace.analysis.totals import CounterRow, FunctionRow, Order, Totals
@@ -10,9 +9,13 @@ from vmtrace.model.paths import Paths
 from vmtrace.model.trace import Info
 from vmtrace.model.units import counted, duration, percent
 from vmtrace.report.terminal import Terminal
+from vmtrace.report.timeline import print_timeline, slices_headline
 
 SIDE_ROWS = 5
-Row = TypeVar("Row")
+NO_V8_CALL_STATS = (
+    "This input holds no runtime call stats. Current builds of Node (16 and later) and Debian's Chromium "
+    "have them compiled out, so their flag and category give nothing. Node 8 to 14 have them."
+)
 
 
 def main_us(row: CounterRow | FunctionRow) -> float:
@@ -41,6 +44,8 @@ def headline(totals: Totals) -> str:
         parts.append(counted(processes, "process", "processes"))
     if totals.groups:
         parts.append(f"{duration(main_running_us(totals))} of running time")
+    elif totals.timeline and totals.timeline.groups and not totals.running_us:
+        parts.append(slices_headline(totals.timeline))
     apart = [
         f"{duration(us)} {label}"
         for us, label in ((totals.startup_us, "of start-up"), (totals.background_us, "in the background"))
@@ -64,16 +69,14 @@ def print_totals(
         counters.sort(key=main_count, reverse=True)
     whole_us = main_running_us(totals)
     _print_groups(out, totals, order)
-    _print_table(
-        out,
+    out.ranking(
         "Counters",
         [">Time", ">Share", ">Count", "Group", "Counter"],
         counters,
         lambda r: [duration(main_us(r)), percent(main_us(r), whole_us), main_count(r), r.group, r.name],
         limit,
     )
-    _print_table(
-        out,
+    out.ranking(
         "Functions" + (" (total time and calls include start-up)" if totals.startup_us else ""),
         [">Self", ">Total", ">Calls", "Function"],
         functions,
@@ -89,8 +92,7 @@ def print_totals(
     _print_apart(out, totals, paths, side_limit)
     if len(totals.processes) > 1 + bool(totals.background_us and totals.runtime != "cpython"):
         several = len(totals.sources) > 1
-        _print_table(
-            out,
+        out.ranking(
             "Processes" if totals.runtime == "cpython" else "Isolates and threads",
             [">Time", ">Share", ">Events", ">Pid", "Name"],
             totals.processes,
@@ -103,6 +105,8 @@ def print_totals(
             ],
             limit,
         )
+    if totals.timeline:
+        print_timeline(out, totals.timeline, limit, has_counters=bool(totals.running_us))
     print_findings(out, totals.findings)
 
 
@@ -124,8 +128,8 @@ def why_empty(infos: Iterable[Info]) -> list[str]:
             reasons.append("There are no counters: this was recorded with --disable runtime_stats.")
         elif info.runtime == "cpython":
             reasons.append("There are no counters: nothing was recorded in this input.")
-        elif not info.notes:
-            reasons.append("This input holds no runtime call stats. Try `vmtrace gc` or `vmtrace ic` on it.")
+        elif info.runtime == "v8":
+            reasons.append(NO_V8_CALL_STATS)
     return list(dict.fromkeys(reasons))
 
 
@@ -142,9 +146,7 @@ def _print_groups(out: Terminal, totals: Totals, order: Order) -> None:
         return [cell for cell, wanted in zip(every, shown, strict=True) if wanted]
 
     titles = ["Group", ">Time", ">Share", ">Count", ">Start-up", ">Background"]
-    _print_table(
-        out, "Groups", [t for t, wanted in zip(titles, shown, strict=True) if wanted], groups, cells, None
-    )
+    out.ranking("Groups", [t for t, wanted in zip(titles, shown, strict=True) if wanted], groups, cells, None)
     waits = [f"{row.name} {duration(row.self_us)}" for row in totals.counters if row.group == WAIT]
     if waits:
         out.line(f"Waiting, which is in no share: {', '.join(waits)}", style="dim", indent=2)
@@ -160,25 +162,10 @@ def _print_apart(out: Terminal, totals: Totals, paths: Paths, limit: int | None)
         "Background counters": [(r.background_self_us, r.background_count, r.name) for r in counters],
     }
     for title, rows in tables.items():
-        _print_table(
-            out,
+        out.ranking(
             title,
             [">Self", ">Count", "Name"],
             sorted((row for row in rows if row[0]), reverse=True),
             lambda row: [duration(row[0]), *row[1:]],
             limit,
         )
-
-
-def _print_table(
-    out: Terminal,
-    title: str,
-    columns: Sequence[str],
-    rows: Sequence[Row],
-    cells: Callable[[Row], Sequence[object]],
-    limit: int | None,
-) -> None:
-    if rows:
-        shown = rows[:limit]
-        out.heading(title + (f", {len(shown):,} of {len(rows):,}" if len(shown) < len(rows) else ""))
-        out.table(columns, map(cells, shown), indent=2)

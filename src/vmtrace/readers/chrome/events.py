@@ -70,11 +70,10 @@ class Pairing:
         self.lost: Counter[str] = Counter()
         self.events = 0
         self.unfinished = 0
-        self.pids: set[int] = set()
+        self.lifetimes_us: dict[int, tuple[float, float]] = {}
+        """The first and last moment of each process."""
         self.labels: dict[int, str] = {}
         """The names that stand behind the numbers of `number_of`."""
-        self.first_us = MAX_TIME_US
-        self.last_us = -MAX_TIME_US
         self._origin_us = origin_us
         self._open: dict[tuple[object, ...], list[Slice]] = defaultdict(list)
         self._latest_us: dict[tuple[object, ...], float] = {}
@@ -110,8 +109,8 @@ class Pairing:
                     yield piece
             else:
                 continue
-            self.pids.add(pid)
-            self.first_us, self.last_us = min(self.first_us, time_us), max(self.last_us, end_us)
+            first_us, last_us = self.lifetimes_us.get(pid, (time_us, end_us))
+            self.lifetimes_us[pid] = min(first_us, time_us), max(last_us, end_us)
         yield from self._close_the_rest()
 
     def _number(self, identifier: int | str) -> int:
@@ -158,6 +157,6 @@ class Pairing:
         for stack in self._open.values():
             for piece in reversed(stack):
                 self.unfinished += 1
-                piece.wall_us = round(self.last_us - piece.start_us, 3)
+                piece.wall_us = round(self.lifetimes_us[piece.pid][1] - piece.start_us, 3)
                 piece.args = {**(piece.args or {}), UNFINISHED: True}
                 yield piece

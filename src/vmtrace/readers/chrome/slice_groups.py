@@ -1,9 +1,8 @@
 """What kind of work a V8 trace event or timer stands for, by its name."""
 
-import functools
 import re
 
-from vmtrace.model.groups import group_of
+from vmtrace.model.groups import phase_of
 
 COMPILE = "Compile"
 LAZY_COMPILE = "LazyCompile"
@@ -52,15 +51,6 @@ def is_v8(name: str, category: str) -> bool:
     ).split(",")
 
 
-@functools.lru_cache(maxsize=1 << 14)
-def counter_group(counter: str) -> str:
-    """V8's counter groups, made as coarse as the groups of slices."""
-    if "Deoptimize" in counter:
-        return "Deoptimize"
-    group = group_of(counter, "v8")
-    return next((coarse for coarse in _CAUSES if group.startswith(coarse)), group)
-
-
 def slice_group(name: str, category: str) -> str | None:
     """None means that the slice is part of whatever encloses it."""
     if _SCRIPT_ENTRY.match(name):
@@ -68,7 +58,7 @@ def slice_group(name: str, category: str) -> str | None:
     if not is_v8(name, category):
         return category.partition(",")[0] or "Other"
     if timer := _PER_TIMER.fullmatch(name):
-        return counter_group(timer[1])
+        return phase_of(timer[1])
     if "v8.gc" in category:
         return "GC"
     group = next((group for group, pattern in _RULES if re.search(pattern, name)), None)

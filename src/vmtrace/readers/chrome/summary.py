@@ -6,11 +6,12 @@ from typing import Annotated
 
 import msgspec
 
+from vmtrace.model.groups import phase_of
 from vmtrace.model.records import Dump, Mark, Optimization, Record, Site, Slice, SliceTotal, Stats
 from vmtrace.readers.chrome import slice_groups
 from vmtrace.readers.chrome.events import MAX_TIME_US, UNFINISHED
 from vmtrace.readers.chrome.gc_events import GARBLED_RECORDS, ThreadCollections
-from vmtrace.readers.chrome.threads import ThreadSlices, adding_up
+from vmtrace.readers.chrome.threads import OTHER, ThreadSlices, adding_up
 
 DEOPTIMIZATION = "vmtrace.Deoptimization"
 """An instant that `vmtrace run` adds to Node's trace. V8's own event has no place and no reason."""
@@ -168,6 +169,8 @@ class Summary:
         dump = Dump("request", piece.name, piece.pid, piece.tid, piece.start_us, piece.wall_us, {})
         thread = self.threads.get((piece.pid, piece.tid)) or ThreadSlices(piece.pid, piece.tid)
         dump.breakdown = thread.breakdown(piece.start_us, piece.wall_us)
+        if OTHER in dump.breakdown:
+            dump.breakdown["untraced"] = dump.breakdown.pop(OTHER)
         args = piece.args or {}
         dump.unfinished = UNFINISHED in args
         if isinstance(data := args.get("data"), dict) and isinstance(status := data.get("statusCode"), int):
@@ -186,7 +189,7 @@ def counter_breakdown(counters: Stats, wall_us: float) -> dict[str, float]:
     counted_us = sum(us for _, us in counters.values())
     scale = wall_us / counted_us if counted_us > wall_us else 1  # Each counter is rounded by itself.
     for name, (_, us) in counters.items():
-        causes[slice_groups.cause_of(slice_groups.counter_group(name)) or "callback"] += us * scale
+        causes[slice_groups.cause_of(phase_of(name)) or "callback"] += us * scale
     return adding_up(causes, wall_us)
 
 

@@ -54,11 +54,17 @@ class ChromeTrace(Trace):
             self._in_order = False
             pairing, summary = self._first_pass()
         self.events = pairing.events
-        self.origin_us = pairing.first_us if pairing.first_us <= pairing.last_us else 0.0
+        self.origin_us = min((first_us for first_us, _ in pairing.lifetimes_us.values()), default=0.0)
         self._has_ic_stats = summary.has_ic_stats
         processes, thread_names = _names(pairing, summary)
+        for process in processes:
+            process.start_us, process.end_us = (
+                round(us - self.origin_us, 3) for us in pairing.lifetimes_us[process.pid]
+            )
         self._records = [_shifted(record, self.origin_us) for record in summary.records(thread_names)]
-        self._records += [Thread(*key, name) for key, name in thread_names.items() if key[0] in pairing.pids]
+        self._records += [
+            Thread(*key, name) for key, name in thread_names.items() if key[0] in pairing.lifetimes_us
+        ]
         self._overlapping = {
             (*key, round(start - self.origin_us, 3), wall)
             for key, thread in summary.threads.items()
@@ -109,6 +115,9 @@ class ChromeTrace(Trace):
         yield from (record for record in self._records if isinstance(record, kinds))
         if Slice in kinds or Mark in kinds or (IcRecord in kinds and self._has_ic_stats):
             yield from cast("Iterator[R]", self._read_again(kinds))
+
+    def skim(self, *kinds: type[R], without: frozenset[str]) -> Iterator[R]:
+        return self.scan(*(kind for kind in kinds if kind is not Mark))
 
     def _read_again(self, kinds: tuple[type, ...]) -> Iterator[Record]:
         unreadable: dict[str, int] = {}
@@ -165,7 +174,7 @@ def _whole(parts: Sequence[Trace]) -> Trace:
 
 def _names(pairing: Pairing, summary: Summary) -> tuple[list[Process], dict[ThreadKey, str]]:
     labels = pairing.labels
-    processes = {pid: Process(pid, labels.get(pid, "")) for pid in sorted(pairing.pids)}
+    processes = {pid: Process(pid, labels.get(pid, "")) for pid in sorted(pairing.lifetimes_us)}
     threads = {key: labels[key[1]] for key in summary.threads if key[1] in labels}
     for event in pairing.metadata:
         pid = number_of(event.pid)
