@@ -213,7 +213,8 @@ def _setting_notes(old: list[Run], new: list[Run]) -> Iterator[str]:
         if before and after and len(before | after) > 1:
             yield (
                 f"The runs were recorded with different settings: {name} "
-                f"{' or '.join(sorted(before))} before, {' or '.join(sorted(after))} after. That alone changes the times."
+                f"{' or '.join(sorted(before))} before, {' or '.join(sorted(after))} after. "
+"That alone changes the times."
             )
 
 

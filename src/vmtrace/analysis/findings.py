@@ -30,7 +30,6 @@ class Finding(Struct, frozen=True):
 
 
 class _LoopBlock(Struct):
-    wall_us: float = 0.0
     blocking_us: float = 0.0
     python_us: float = 0.0
     what: str | None = None
@@ -102,7 +101,7 @@ class Evidence:
         cost = self._seen["loop" if certain else "idle_loop"][mark.pid, what, record.site]
         cost.add(us)
         cost.longest_us = max(cost.longest_us, us)
-        cost.last_us = max(cost.last_us, mark.time_us - record.wall_us)
+        cost.last_us = max(cost.last_us, mark.time_us)
 
     def end_trace(self, tally: Tally) -> None:
         """Judge what was seen. Tests, and a lone span around a whole program, may import and compile."""
