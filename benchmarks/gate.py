@@ -91,7 +91,12 @@ def main():
     print_table(["planted 20% in", "measured", "rank in its kind", "gate"], rows)
     print_targets(
         [
-            (f"failed gates in {comparisons} comparisons with itself", false_alarms, max(1, comparisons // 20), "{}"),
+            (
+                f"failed gates in {comparisons} comparisons with itself",
+                false_alarms,
+                max(1, comparisons // 20),
+                "{}",
+            ),
             ("planted regressions not first or not failing", misses, 0, "{}"),
         ]
     )

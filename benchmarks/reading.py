@@ -67,7 +67,9 @@ def record(folder, kind, events):
     script, path = folder / f"{kind}_program.py", folder / "trace.json"
     script.write_text(PROGRAMS[kind])
     options = ["--enable", "timers"] if kind == "slices" else []
-    subprocess.run([*VMTRACE, "run", "-q", "--max-size", "4GB", *options, "-o", path, script, str(events)], check=True)
+    subprocess.run(
+        [*VMTRACE, "run", "-q", "--max-size", "4GB", *options, "-o", path, script, str(events)], check=True
+    )
     return path
 
 

@@ -37,23 +37,31 @@ def noisy_runs(chance, noise, slower=(), count=5):
             name: us * pace * chance.lognormvariate(0, noise) * (1.2 if name in slower else 1)
             for name, us in (COUNTERS | FUNCTIONS).items()
         }
-        counters = {name: times[name] for name in COUNTERS} | {"Python_Execution": sum(map(times.get, FUNCTIONS))}
+        counters = {name: times[name] for name in COUNTERS} | {
+            "Python_Execution": sum(map(times.get, FUNCTIONS))
+        }
         runs.append(trace_of([dump(counters), *(function(name, times[name]) for name in FUNCTIONS)]))
     return runs
 
 
 def row(comparison, name, **fields):
-    [found] = [r for r in comparison.changes if r.name == name and all(getattr(r, k) == v for k, v in fields.items())]
+    [found] = [
+        r for r in comparison.changes if r.name == name and all(getattr(r, k) == v for k, v in fields.items())
+    ]
     return found
 
 
-@pytest.mark.parametrize(("t", "freedom", "p"), [(12.706, 1, 0.05), (2.776, 4, 0.05), (5.041, 8, 0.001), (0.683, 30, 0.5)])
+@pytest.mark.parametrize(
+    ("t", "freedom", "p"), [(12.706, 1, 0.05), (2.776, 4, 0.05), (5.041, 8, 0.001), (0.683, 30, 0.5)]
+)
 def test_student_t_matches_the_printed_tables(t, freedom, p):
     assert t_tails(t, freedom) == pytest.approx(p, rel=2e-3)
 
 
 def test_welchs_interval():
-    difference = Estimate.sum_of([Estimate.mean_of([6, 7, 8, 9, 10]), Estimate.mean_of([1, 2, 3, 4, 5]).times(-1)])
+    difference = Estimate.sum_of(
+        [Estimate.mean_of([6, 7, 8, 9, 10]), Estimate.mean_of([1, 2, 3, 4, 5]).times(-1)]
+    )
     assert difference == (5, 1, 8)
     assert difference.margin() == pytest.approx(2.306, abs=1e-3)
 
@@ -68,7 +76,11 @@ def test_noise_alone_rarely_fails_the_gate_and_intervals_cover_the_truth():
 
 @pytest.mark.parametrize(
     ("slower", "kind", "name"),
-    [(["GC_Minor", "GC_Major"], "group", "GC"), (["Import:a", "Import:b"], "group", "Import"), (["f2"], "function", "f2")],
+    [
+        (["GC_Minor", "GC_Major"], "group", "GC"),
+        (["Import:a", "Import:b"], "group", "Import"),
+        (["f2"], "function", "f2"),
+    ],
 )
 def test_a_planted_regression_ranks_first_and_fails(slower, kind, name):
     chance = random.Random(2)
@@ -92,7 +104,11 @@ def test_the_gate_needs_a_share_of_the_row_and_of_the_total():
 
 @pytest.mark.parametrize(
     ("root", "file"),
-    [("/ci/7", "/ci/7/shop/cart.py"), ("/ci/7/scripts", "/ci/7/shop/cart.py"), ("/app", "/app/shop/basket.py")],
+    [
+        ("/ci/7", "/ci/7/shop/cart.py"),
+        ("/ci/7/scripts", "/ci/7/shop/cart.py"),
+        ("/app", "/app/shop/basket.py"),
+    ],
     ids=["another checkout", "outside the root", "renamed"],
 )
 def test_a_function_keeps_its_identity(root, file):
@@ -112,7 +128,9 @@ def test_start_up_is_apart():
 
 
 def service(chance, db_us, requests=200):
-    times = ({"db": chance.gauss(db_us, 100), "Python_Execution": chance.gauss(900, 100)} for _ in range(requests))
+    times = (
+        {"db": chance.gauss(db_us, 100), "Python_Execution": chance.gauss(900, 100)} for _ in range(requests)
+    )
     return [trace_of([dump(counters, "request", "GET /") for counters in times])]
 
 
@@ -149,13 +167,20 @@ def test_the_command_on_folders(tmp_path):
     for side, us in (("before", 1000), ("after", 1500)):
         (tmp_path / side).mkdir()
         for number in range(5):
-            TraceBuilder().dump("app.py", {"GC_Major": us + number}, kind="script").save(tmp_path / side / f"{number}.gz")
+            TraceBuilder().dump("app.py", {"GC_Major": us + number}, kind="script").save(
+                tmp_path / side / f"{number}.gz"
+            )
     sides = (tmp_path / "before", tmp_path / "after")
     assert "GC (group): 1.00 ms to 1.50 ms" in vmtrace("diff", *sides, "--fail-over", "10%", status=1).stdout
     assert "Passed" in vmtrace("diff", *sides, "--fail-over", "60%").stdout
     assert "percentage" in vmtrace("diff", *sides, "--fail-over", "0.1", status=2).stderr
     first = vmtrace_json("diff", *sides)["changes"][0]
-    assert (first["name"], first["before_us"], first["after_us"], first["significant"]) == ("GC", 1002, 1502, True)
+    assert (first["name"], first["before_us"], first["after_us"], first["significant"]) == (
+        "GC",
+        1002,
+        1502,
+        True,
+    )
 
 
 HOSTILE = [
@@ -173,7 +198,9 @@ def hostile_trace(path, us):
     trace = TraceBuilder(lost={HOSTILE[0]: 1}, notes=HOSTILE)
     for name in HOSTILE:
         culprits = {f"timer:{name}": {"us": us, "site": [name, name, 1]}}
-        trace.dump(name, {name: us}, request_id=name, status=name, breakdown={f"timer:{name}": us}, culprits=culprits)
+        trace.dump(
+            name, {name: us}, request_id=name, status=name, breakdown={f"timer:{name}": us}, culprits=culprits
+        )
         trace.function(name, us, file=name)
     return trace.save(path)
 
@@ -194,6 +221,8 @@ def test_names_stay_text_in_markdown(tmp_path):
     inline = [child for token in tokens for child in token.children or ()]
     assert {child.type for child in inline} == {"text", "code_inline"}
     assert {HOSTILE[0], HOSTILE[2], HOSTILE[4]} <= {c.content for c in inline if c.type == "code_inline"}
-    assert not any(word in c.content for c in inline if c.type == "text" for word in ("img", "@", "calc", "smile"))
+    assert not any(
+        word in c.content for c in inline if c.type == "text" for word in ("img", "@", "calc", "smile")
+    )
     assert sum(token.type == "heading_open" for token in tokens) == 1
     assert all("details" in token.content for token in tokens if token.type == "html_block")

@@ -34,8 +34,15 @@ def by_name(rows):
 def test_json_holds_whole_run_totals_with_their_parts(service):
     report = vmtrace_json("report", service)
     counters = by_name(report["counters"])
-    assert (counters["Python_Execution"]["self_us"], counters["Python_Execution"]["startup_self_us"]) == (4000, 1000)
-    assert (counters["db"]["group"], counters["db"]["count"], counters["db"]["background_self_us"]) == ("User", 3, 700)
+    assert (counters["Python_Execution"]["self_us"], counters["Python_Execution"]["startup_self_us"]) == (
+        4000,
+        1000,
+    )
+    assert (counters["db"]["group"], counters["db"]["count"], counters["db"]["background_self_us"]) == (
+        "User",
+        3,
+        700,
+    )
     assert (report["running_us"], report["startup_us"], report["background_us"]) == (10_700, 6000, 700)
     assert [(f["name"], f["self_us"]) for f in report["functions"]] == [("setup", 4000), ("render", 2500)]
     assert report["lost"] == {"events over the size cap": 4}
@@ -70,7 +77,10 @@ def test_a_filter_that_fits_nothing_is_an_error(service, options):
 def test_inputs_and_processes_are_added_up(service, tmp_path):
     other = TraceBuilder().dump("x", {"db": 50}, pid=2).function("render", 100, line=9, pid=2)
     totals = total_up([open_trace(service), open_trace(other.save(tmp_path / "other"))])
-    assert [(f.name, f.self_us, f.calls) for f in totals.functions] == [("setup", 4000, 3), ("render", 2600, 3)]
+    assert [(f.name, f.self_us, f.calls) for f in totals.functions] == [
+        ("setup", 4000, 3),
+        ("render", 2600, 3),
+    ]
     assert [(row.pid, row.self_us) for row in totals.processes] == [(1, 10_700), (2, 50)]
 
 
@@ -142,4 +152,12 @@ def test_groups(counter, runtime, group):
 
 def test_durations_keep_three_digits():
     times = (0, 0.25, 99.96, 999.6, 12_345, 999_600, 7_200e6)
-    assert [duration(us) for us in times] == ["0 us", "0.25 us", "100 us", "1.00 ms", "12.3 ms", "1.00 s", "7,200 s"]
+    assert [duration(us) for us in times] == [
+        "0 us",
+        "0.25 us",
+        "100 us",
+        "1.00 ms",
+        "12.3 ms",
+        "1.00 s",
+        "7,200 s",
+    ]

@@ -63,7 +63,13 @@ def test_percentiles_and_what_the_tail_has_more_of(analyse):
         request(trace, python=1000 + number, **({"gc": 600} if number >= 95 else {}))
         request(trace, "GET /steady", python=500)
     route, steady = analyse(trace).routes
-    assert (route.count, route.p50_us, route.p90_us, route.p99_us, route.max_us) == (101, 1050, 1090, 1699, 1700)
+    assert (route.count, route.p50_us, route.p90_us, route.p99_us, route.max_us) == (
+        101,
+        1050,
+        1090,
+        1699,
+        1700,
+    )
     assert route.median_breakdown_us == {"python": 1050}
     assert route.tail_breakdown_us == {"python": 1097.5, "gc": 600}
     assert (route.tail_cause, steady.tail_cause) == ("gc", None)
@@ -72,7 +78,11 @@ def test_percentiles_and_what_the_tail_has_more_of(analyse):
 def test_selection(analyse):
     trace = request(TraceBuilder(), "GET /a", request_id="1", gc=5)
     request(trace, "GET /b", request_id="2", **{"timer:db": 9})
-    for selection, name in [(Selection(name="/A"), "GET /a"), (Selection(request_id="2"), "GET /b"), (Selection(cause="timer"), "GET /b")]:
+    for selection, name in [
+        (Selection(name="/A"), "GET /a"),
+        (Selection(request_id="2"), "GET /b"),
+        (Selection(cause="timer"), "GET /b"),
+    ]:
         assert [event.name for event in analyse(trace, None, selection).events] == [name]
 
 

@@ -214,7 +214,7 @@ def _setting_notes(old: list[Run], new: list[Run]) -> Iterator[str]:
             yield (
                 f"The runs were recorded with different settings: {name} "
                 f"{' or '.join(sorted(before))} before, {' or '.join(sorted(after))} after. "
-"That alone changes the times."
+                "That alone changes the times."
             )
 
 

@@ -42,7 +42,8 @@ class _Cost:
 
     def __init__(self) -> None:
         self.count = 0
-        self.us = self.longest_us = self.last_us = 0.0
+        self.us = self.longest_us = 0.0
+        self.last_us = float("-inf")
         self.events: set[int] = set()
 
     def add(self, us: float, count: int = 1) -> None:

@@ -20,6 +20,8 @@ from vmtrace.readers.sources import CUT_SHORT, GARBLED, Source
 
 NEWEST_FORMAT = 1
 _FIRST_LINE = re.compile(rb'\{"metadata":(\{"vmtrace":.*),"traceEvents":\[\s*')
+_USUAL_PREFIX = re.compile(rb'\{"ph":"(\w)","cat":"([\w .:-]*)"')
+_BETWEEN_EVENTS = b", \t\r"
 _DUMP_KEY = b'"runtime-call-stats"'
 _DAMAGE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
@@ -67,18 +69,9 @@ def resaved(source: Source, metadata: object, events: Callable[[], Iterable[Sequ
     `metadata` is the decoded `metadata.vmtrace`. `events()` yields lists of events as msgspec.Raw or bytes.
     """
 
-    def sort(scan: _Scan) -> Iterator[Sorted]:
-        for batch in events():
-            by_prefix: Sorted = defaultdict(list)
-            for event in batch:
-                try:
-                    prefix = _prefix(event)
-                    by_prefix[prefix.ph, prefix.cat].append(bytes(event) + b",")
-                except _DAMAGE:
-                    scan.garbled += 1
-            yield by_prefix
-
-    return OwnTrace(source, metadata, sort)
+    return OwnTrace(
+        source, metadata, lambda scan: (scan.sort(batch, defaultdict(list)) for batch in events())
+    )
 
 
 class OwnTrace(Trace):
@@ -129,6 +122,16 @@ class _Scan:
         self.garbled = 0
         self._unpaired: dict[tuple[object, ...], Event[dict[str, Any]]] = {}
 
+    def sort(self, events: Iterable[Any], by_prefix: Sorted) -> Sorted:
+        """The slow way, for events whose keys come in any order and spacing."""
+        for event in events:
+            try:
+                prefix = _prefix(event)
+                by_prefix[prefix.ph, prefix.cat].append(bytes(event) + b",")
+            except _DAMAGE:
+                self.garbled += 1
+        return by_prefix
+
     def decode(self, phase: str, category: str, lines: list[bytes]) -> Iterator[Sequence[Record]]:
         if phase == "X" and category == "runtime_stats":
             if Dump in self.kinds:
@@ -158,7 +161,7 @@ class _Scan:
 
     def _salvage(self, decode: Callable[[bytes], Sequence[T]], lines: list[bytes]) -> Sequence[T]:
         try:
-            return decode(b"[%b]" % b"".join(lines).rstrip(b", "))
+            return decode(b"[%b]" % b"".join(lines).rstrip(_BETWEEN_EVENTS))
         except _DAMAGE:
             if len(lines) > 1:
                 return [record for line in lines for record in self._salvage(decode, [line])]
@@ -183,19 +186,21 @@ class _Scan:
 
 def _sorted_lines(source: Source, scan: _Scan) -> Iterator[Sorted]:
     closed = False
-    for number, lines in enumerate(source.line_batches()):
+    for number, batch in enumerate(source.line_batches()):
+        lines = batch if number else batch[1:]
+        if lines and lines[-1].rstrip().endswith(b"}]}"):
+            lines[-1:] = lines[-1].rstrip().removesuffix(b"]}"), b"]}"
         by_text: dict[bytes, list[bytes]] = defaultdict(list)
-        for line in lines if number else lines[1:]:
+        for line in lines:
             by_text[line[: line.find(b',"name":')]].append(line)
         by_prefix: Sorted = defaultdict(list)
         for text, alike in by_text.items():
-            try:
-                prefix = _prefix(text + b"}")
-                by_prefix[prefix.ph, prefix.cat] += alike
-            except _DAMAGE:
-                others = [line.strip() for line in alike]
+            if prefix := _USUAL_PREFIX.fullmatch(text):
+                by_prefix[prefix[1].decode(), prefix[2].decode()] += alike
+            else:
+                others = [line.strip(_BETWEEN_EVENTS) for line in alike]
                 closed = closed or b"]}" in others
-                scan.garbled += sum(line not in (b"", b"]}") for line in others)
+                scan.sort((line for line in others if line not in (b"", b"]}")), by_prefix)
         yield by_prefix
     if not closed:
         source.lost[CUT_SHORT] = 1
