@@ -1,6 +1,6 @@
 """Put a cause of delay, and its culprit, into a sentence."""
 
-from collections.abc import Callable
+import functools
 
 from vmtrace.model.records import Culprit
 from vmtrace.model.units import duration
@@ -22,6 +22,7 @@ _OPENINGS = {
     "callback": "Spent {} in calls from JavaScript to Node or the browser",
     "runtime": "Spent {} in V8's runtime and builtins",
     "untraced": "Spent {} under no trace event, running JavaScript or waiting",
+    "api": "Spent {} in V8's API",
     "nested": "Spent {} in the top-level events nested in it",
     "other": "Spent {} under no counter",
 }
@@ -37,25 +38,26 @@ def is_bound(cause: str, culprit: Culprit | None) -> bool:
     return culprit.bound if culprit else cause == "stalled"
 
 
-def sentence(
-    cause: str, us: float, culprit: Culprit | None, place: Callable[[Culprit], tuple[str, str]]
-) -> str:
-    """`place` describes a culprit's source line, and the other event or thread that it belongs to, if any."""
-    time = f"up to {duration(us)}" if is_bound(cause, culprit) else duration(us)
+def opening(cause: str, us: float, bound: bool) -> str:
+    time = f"up to {duration(us)}" if bound else duration(us)
     if cause in _OPENINGS:
-        opening = _OPENINGS[cause].format(time)
-    elif cause.startswith("timer:"):
-        opening = f'Spent {time} in the timer "{cause.removeprefix("timer:")}"'
-    else:
-        opening = f"Spent {time} on {cause}"
-    detail = _detail(cause, culprit.what, *place(culprit)) if culprit else ""
-    if not culprit or not detail:
-        return f"{opening}."
+        return _OPENINGS[cause].format(time)
+    if cause.startswith("timer:"):
+        return f'Spent {time} in the timer "{cause.removeprefix("timer:")}"'
+    return f"Spent {time} on {cause}"
+
+
+def ending(cause: str, us: float, culprit: Culprit, site: str, owner: str) -> str:
+    """`site` is the culprit's line, and `owner` the other event or thread that it belongs to, or empty."""
+    detail = _detail(cause, culprit.what, site, owner)
+    if not detail:
+        return "."
     if 0 < culprit.us < 0.9 * us:
-        return f"{opening}; for {duration(culprit.us)} of that, {detail}."
-    return f"{opening}: {detail}."
+        return f"; for {duration(culprit.us)} of that, {detail}."
+    return f": {detail}."
 
 
+@functools.lru_cache(maxsize=1024)
 def _detail(cause: str, what: str | None, site: str, owner: str) -> str:
     def clause(*parts: tuple[str, str | None]) -> str:
         return "".join(template.format(text) for template, text in parts if text)

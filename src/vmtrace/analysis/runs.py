@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from vmtrace.analysis.identity import KnownFiles
 from vmtrace.analysis.statistics import Estimate
 from vmtrace.analysis.tally import MAX_NAMES, OTHER, UNSUMMED, Bucket, Sums, Tally, add_stats, split_label
@@ -75,8 +77,7 @@ class Run:
                 ):
                     like[record.name].add(record)
             elif isinstance(record, Function):
-                record.callers = []
-                functions.append(record)
+                functions.append(replace(record, file=self._paths.short(record.file), callers=[]))
         kinds = {bucket.kind for bucket in tally.buckets}
         self.has_startup = "startup" in kinds
         self.has_all_events = "dropped" not in kinds and not trace.info.keep_slower_than_us
@@ -108,7 +109,6 @@ class Run:
     def _add_functions(self, functions: list[Function], files: KnownFiles) -> None:
         names: dict[str, set[str]] = defaultdict(set)
         for function in functions:
-            function.file = self._paths.short(function.file)
             names[function.file].add(function.name)
         self._files = files.learn(names)
         for f in functions:

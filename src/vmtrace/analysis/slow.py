@@ -5,17 +5,18 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import compress
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from vmtrace.analysis.explanations import is_bound, sentence
+from vmtrace.analysis.explanations import ending, is_bound, opening
 from vmtrace.analysis.statistics import percentile
 from vmtrace.analysis.tally import MAX_NAMES, OTHER
 from vmtrace.model.groups import WAIT, group_of
 from vmtrace.model.paths import Paths
-from vmtrace.model.records import TOP_LEVEL_KINDS, Culprit, Dump, Site, Thread
+from vmtrace.model.records import TOP_LEVEL_KINDS, Culprit, Dump, Site, Stats, Thread
 from vmtrace.model.trace import Trace
 from vmtrace.model.units import duration
 
@@ -23,7 +24,9 @@ SECOND_CAUSE_SHARE = 0.2
 MIN_EVENTS_FOR_TAIL = 5
 _KEPT_FOR_NAMING = 1000  # A culprit is often slow itself, and can then be named by its request id too.
 
+_NO_COUNTERS: Stats = {}
 _wall = attrgetter("wall_us")
+_time = itemgetter(1)
 
 
 class SlowEvent(Struct, frozen=True, gc=False):
@@ -121,7 +124,7 @@ def slowest(trace: Trace, limit: int | None = None, selection: Selection | None 
             continue
         if record.kind not in TOP_LEVEL_KINDS:
             continue
-        breakdown = record.breakdown = record.breakdown or breakdown_of(record, trace.info.runtime)
+        breakdown = record.breakdown or breakdown_of(record, trace.info.runtime)
         chosen = selection is None or selection.admits(record, breakdown)
         name = record.name
         if name not in names:
@@ -132,7 +135,7 @@ def slowest(trace: Trace, limit: int | None = None, selection: Selection | None 
             rows[shape] = array("d")
         rows[shape].fromlist([-1 if record.id is None else record.id, record.wall_us, *breakdown.values()])
         if chosen and record.wall_us > floor_us:
-            kept.append(record)
+            kept.append(replace(record, counters=_NO_COUNTERS, breakdown=breakdown))
             if len(kept) >= 2 * room:
                 kept.sort(key=_wall, reverse=True)
                 del kept[int(room) :]
@@ -146,7 +149,8 @@ def slowest(trace: Trace, limit: int | None = None, selection: Selection | None 
         notes.append(
             f"Most events faster than {threshold} were left out, so percentiles cover only the rest."
         )
-    events = [explainer.explain(dump) for dump in kept[:limit]]
+    kept = kept[:limit][::-1]
+    events = [explainer.explain(kept.pop()) for _ in range(len(kept))]  # Each dump is freed as it goes.
     return Slowest(trace.info.source, sum(r.count for r in routes), events, routes, trace.info.lost, notes)
 
 
@@ -196,24 +200,31 @@ class _Explainer:
 
     def explain(self, dump: Dump) -> SlowEvent:
         assert dump.breakdown
-        breakdown = dict(sorted(dump.breakdown.items(), key=lambda item: -item[1]))
-        culprits = dump.culprits or {}
-        place = functools.partial(self._place, dump)
-        sentences = [
-            sentence(cause, us, culprits.get(cause), place)
-            for rank, (cause, us) in enumerate(breakdown.items())
-            if not rank or us > SECOND_CAUSE_SHARE * dump.wall_us
-        ]
+        ranking = sorted(dump.breakdown.items(), key=_time, reverse=True)
+        culprits = dump.culprits
+        notable_us = SECOND_CAUSE_SHARE * dump.wall_us
+        sentences: list[str] = []
+        for cause, us in ranking:
+            if sentences and us <= notable_us:
+                break
+            culprit = culprits.get(cause) if culprits else None
+            text = opening(cause, us, is_bound(cause, culprit))
+            sentences.append(
+                text + (ending(cause, us, culprit, *self._place(dump, culprit)) if culprit else ".")
+            )
         if dump.unfinished:
             sentences.append("It had not finished when the recording ended.")
+        bounds: tuple[str, ...] = ()
+        if culprits or "stalled" in dump.breakdown:
+            bounds = tuple([cause for cause, _ in ranking if is_bound(cause, (culprits or {}).get(cause))])
         return SlowEvent(
             dump.name,
             dump.request_id,
             dump.wall_us,
-            breakdown,
-            next(iter(breakdown)),
+            dict(ranking),
+            ranking[0][0],
             " ".join(sentences),
-            tuple(cause for cause in breakdown if is_bound(cause, culprits.get(cause))),
+            bounds,
             dump.culprits,
             dump.kind,
             dump.pid,

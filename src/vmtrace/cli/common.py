@@ -29,11 +29,23 @@ def row_limit(limit: int | None, *, as_json: bool, default: int) -> int | None:
     return limit or None
 
 
-def print_json(result: object) -> None:
-    """Print Structs, dicts and lists as one JSON document."""
-    import msgspec
+def print_json(result: object, *, long_list: str | None = None) -> None:
+    """Print Structs, dicts and lists as one JSON document.
+
+    `long_list` names a field of a Struct whose text is too large to hold all at once.
+    """
+    from msgspec import Struct, json, structs
 
     sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.encode(result))
-    sys.stdout.buffer.write(b"\n")
+    write = sys.stdout.buffer.write
+    if long_list and isinstance(result, Struct):
+        fields = structs.asdict(result)
+        rows = fields.pop(long_list)
+        write(json.encode({**fields, long_list: []}).removesuffix(b"]}"))
+        for start in range(0, len(rows), 10_000):
+            write(b"," * bool(start) + json.encode(rows[start : start + 10_000])[1:-1])
+        write(b"]}")
+    else:
+        write(json.encode(result))
+    write(b"\n")
     sys.stdout.buffer.flush()

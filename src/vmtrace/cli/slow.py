@@ -1,5 +1,6 @@
 """`vmtrace slow`: the slowest top-level events, each explained."""
 
+import gc
 from typing import Annotated
 
 from typer import Option
@@ -39,6 +40,7 @@ def command(
     from vmtrace.report.slow import print_slowest
     from vmtrace.report.terminal import Terminal
 
+    gc.disable()  # Millions of events may be held, and none is in a cycle.
     trace = open_trace(path)
     selection = Selection(event, request_id, cause)
     end = row_limit(limit, as_json=as_json, default=10)
@@ -49,7 +51,7 @@ def command(
             "No event fits these options." if filtered else "This input has no top-level events."
         )
     if as_json:
-        print_json(result)
+        print_json(result, long_list="events")
         return
     out = Terminal()
     print_slowest(out, result, end and max(end, 10))

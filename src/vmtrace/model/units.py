@@ -5,10 +5,11 @@ def duration(us: float | None, *, signed: bool = False) -> str:
     """Three significant digits and a unit. What was not measured is a dash."""
     if us is None:
         return "-"
-    size = abs(us)
-    value, unit = (us / 1e6, "s") if size >= 999_500 else (us / 1e3, "ms") if size >= 999.5 else (us, "us")
-    decimals = 0 if abs(value) >= 99.95 or not value else 1 if abs(value) >= 9.995 else 2
-    return f"{value:{'+' if signed and value else ''},.{decimals}f} {unit}"
+    if us <= 0:
+        return "-" + duration(-us) if us else "0 us"
+    value, unit = (us, "us") if us < 999.5 else (us / 1e3, "ms") if us < 999_500 else (us / 1e6, "s")
+    digits = f"{value:.2f}" if value < 9.995 else f"{value:.1f}" if value < 99.95 else f"{value:,.0f}"
+    return f"+{digits} {unit}" if signed else f"{digits} {unit}"
 
 
 def percent(part: float, whole: float = 1.0) -> str:
