@@ -2,17 +2,18 @@
 
 import importlib
 import sys
-from typing import Annotated
+from collections.abc import Callable, Iterable
+from typing import Annotated, cast
 
 import typer
+from typer.core import TyperGroup, TyperOption
 
 from vmtrace import __version__
 from vmtrace.errors import VmtraceError
 from vmtrace.model import watching
 from vmtrace.report.progress import erase_bar, progress
 
-# Each is a module of this package with a function `command`, and optionally Click's CONTEXT_SETTINGS
-# and a COMMAND_CLASS.
+# Each is a module of this package with a function `command`, and optionally a COMMAND_CLASS.
 COMMANDS = (
     "run",
     "report",
@@ -41,22 +42,33 @@ def overview(
     """Show where the Python runtime spends its time, request by request."""
 
 
-def main() -> None:
+def _command_line(names: Iterable[str]) -> Callable[..., object]:
     app = typer.Typer(
         callback=overview,
         add_completion=False,
         no_args_is_help=True,
-        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+        epilog="Start with `vmtrace run app.py`. Any option --foo-bar can also be set as VMTRACE_FOO_BAR.",
     )
-    chosen = [name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS
-    for name in () if sys.argv[1:] == ["--version"] else chosen:
+    for name in names:
         module = importlib.import_module(f"vmtrace.cli.{name}")
-        settings = {"auto_envvar_prefix": "VMTRACE", **getattr(module, "CONTEXT_SETTINGS", {})}
-        command_class = getattr(module, "COMMAND_CLASS", None)
-        app.command(name, cls=command_class, context_settings=settings)(module.command)
+        app.command(name, cls=getattr(module, "COMMAND_CLASS", None))(module.command)
+    group = cast("TyperGroup", typer.main.get_command(app))
+    for command in group.commands.values():
+        for option in command.params:
+            if isinstance(option, TyperOption):
+                # Typer's own prefix would name the variable after the parameter, not after the option.
+                option.envvar = "VMTRACE" + max(option.opts, key=len)[1:].upper().replace("-", "_")
+                option.show_envvar = False
+    return group
+
+
+def main() -> None:
+    chosen = [name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS
     watching.progress = progress
     try:
-        app(prog_name="vmtrace")
+        _command_line(() if sys.argv[1:] == ["--version"] else chosen)(prog_name="vmtrace")
     except VmtraceError as error:
         from vmtrace.report.terminal import plain
 

@@ -1,12 +1,18 @@
 """Argument parsing for commands that end in a program, whose own options must reach it untouched."""
 
-from typing import Any
+from typing import Annotated, Any
 
+from typer import Argument
 from typer.core import TyperCommand
+
+Program = Annotated[list[str] | None, Argument(hidden=True)]
 
 
 class ProgramCommand(TyperCommand):
     """Everything from the script, `-m`, `-c` or `--` onward becomes the command's one list argument."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:  # noqa: ANN401
+        return ["[OPTIONS] (SCRIPT | -m MODULE | -c CODE | -- COMMAND) [ARGS]..."]
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:  # noqa: ANN401
         takes_value = {

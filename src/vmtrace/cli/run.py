@@ -6,26 +6,22 @@ import sys
 from collections.abc import Iterator
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from vmtrace.cli.program import ProgramCommand
+from vmtrace.cli.program import Program, ProgramCommand
 from vmtrace.errors import VmtraceError
 
 COMMAND_CLASS = ProgramCommand
 DEFAULT_OUTPUT = "vmtrace.json.gz"
 
-_GC = "Garbage collection"
-_TIMERS = "With --enable timers"
 Names = list[str] | None
 
 
 def command(
-    program: Annotated[
-        Names, Argument(metavar="(SCRIPT | -m MODULE | -c CODE | -- COMMAND) [ARGS]...", hidden=True)
-    ] = None,
+    program: Program = None,
     output: Annotated[
         str | None,
-        Option("--output", "-o", metavar="FILE", help="Where the trace goes.", show_default=DEFAULT_OUTPUT),
+        Option("--output", "-o", metavar="FILE", help=f"Where the trace goes. By default {DEFAULT_OUTPUT}."),
     ] = None,
     enable: Annotated[
         Names,
@@ -47,30 +43,24 @@ def command(
     runtime_call_stats: Annotated[
         bool, Option("--runtime-call-stats", help="Print the counter table as V8 does.")
     ] = False,
-    open_page: Annotated[
-        bool, Option("--open", envvar="VMTRACE_OPEN", help="Show the trace in a browser afterwards.")
-    ] = False,
+    open_page: Annotated[bool, Option("--open", help="Show the trace in a browser afterwards.")] = False,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Print no summary.")] = False,
-    trace_gc: Annotated[
-        bool, Option("--trace-gc", help="Print a line for each collection.", rich_help_panel=_GC)
-    ] = False,
+    trace_gc: Annotated[bool, Option("--trace-gc", help="Print a line for each garbage collection.")] = False,
     trace_gc_nvp: Annotated[
-        bool, Option("--trace-gc-nvp", help="Print those lines as name=value pairs.", rich_help_panel=_GC)
+        bool, Option("--trace-gc-nvp", help="Print those lines as name=value pairs.")
     ] = False,
     trace_gc_ignore_scavenger: Annotated[
-        bool, Option("--trace-gc-ignore-scavenger", help="Print major collections only.", rich_help_panel=_GC)
+        bool, Option("--trace-gc-ignore-scavenger", help="Print major collections only.")
     ] = False,
     min_duration: Annotated[
-        str | None, Option(metavar="TIME", help="Write no slice shorter than this.", rich_help_panel=_TIMERS)
+        str | None, Option(metavar="TIME", help="With timers, write no shorter slice.")
     ] = None,
-    max_depth: Annotated[
-        int | None, Option(metavar="N", help="Write no slice nested deeper.", rich_help_panel=_TIMERS)
-    ] = None,
+    max_depth: Annotated[int | None, Option(metavar="N", help="With timers, write no deeper slice.")] = None,
     include: Annotated[
-        Names, Option(metavar="PATTERN", help="Write slices only for what matches.", rich_help_panel=_TIMERS)
+        Names, Option(metavar="PATTERN", help="With timers, write only slices that match.")
     ] = None,
     exclude: Annotated[
-        Names, Option(metavar="PATTERN", help="Write no slices for what matches.", rich_help_panel=_TIMERS)
+        Names, Option(metavar="PATTERN", help="With timers, write no slice that matches.")
     ] = None,
 ) -> None:
     """Record a program and show where its time went.
@@ -163,3 +153,7 @@ def _show(path: str, *, summary: bool, table: bool, page: bool) -> None:
         from vmtrace.report.summary import print_summary
 
         print_summary(open_trace(path), path, call_stats=table, summary=summary)
+    if page:
+        from vmtrace.cli.view import write_page
+
+        write_page([path])

@@ -2,19 +2,16 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from vmtrace.cli.common import Json, print_json
-from vmtrace.cli.program import ProgramCommand
+from vmtrace.cli.program import Program, ProgramCommand
 
 COMMAND_CLASS = ProgramCommand
 
 
 def command(
-    program: Annotated[
-        list[str] | None,
-        Argument(metavar="(SCRIPT | -m MODULE | -c CODE | -- COMMAND) [ARGS]...", hidden=True),
-    ] = None,
+    program: Program = None,
     repeat: Annotated[int, Option(metavar="N", min=2, help="Runs for each setting.")] = 5,
     as_json: Json = False,
 ) -> None:
