@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from vmtrace.analysis.identity import KnownFiles
-from vmtrace.analysis.runs import MANY_EVENTS, TOTAL, Key, RowKind, Run
+from vmtrace.analysis.runs import MANY_EVENTS, PAUSES, SLICES, Key, RowKind, Run
 from vmtrace.analysis.statistics import Estimate
 from vmtrace.errors import VmtraceError
 from vmtrace.model.trace import Info, Trace, merged_caveats
@@ -66,8 +66,7 @@ def compare(
     files = KnownFiles()
     with_noise = len(before) == len(after) == 1
     old, new = ([Run(trace, files, with_noise=with_noise) for trace in side] for side in (before, after))
-    _check_comparable(old + new)
-    notes = list(_setting_notes(old, new))
+    notes = [*_choose_basis(old + new), *_setting_notes(old, new)]
     keys = _align(old, new, notes)
     differences = {key: _difference(key, old, new) for key in keys}
     bars = _significance_bars(keys, old, new)
@@ -124,13 +123,23 @@ def compare(
     )
 
 
-def _check_comparable(runs: list[Run]) -> None:
-    for run in runs:
-        if TOTAL not in run.rows and TOTAL._replace(startup=True) not in run.rows:
-            reason = " ".join(run.info.notes)
-            raise VmtraceError(f"{run.info.source} holds no counters to compare. {reason}".strip())
+def _choose_basis(runs: list[Run]) -> list[str]:
+    """Compare counters or, failing that, the best that every run has. Returns the notes that say so."""
     if len({run.info.runtime == "cpython" for run in runs}) > 1:
         raise VmtraceError("Python's counters and V8's have nothing in common. Compare runs of one runtime.")
+    lacking = [run for run in runs if not run.has_counters]
+    if not lacking:
+        return []
+    basis = next((basis for basis in (SLICES, PAUSES) if all(run.stand_ins[basis] for run in runs)), None)
+    if basis is None:
+        info = min(lacking, key=lambda run: any(run.stand_ins.values())).info
+        reason = "" if info.runtime == "cpython" else ", and no slices or collections that every run has"
+        raise VmtraceError(
+            f"{info.source} holds no counters to compare{reason}. {' '.join(info.notes)}".strip()
+        )
+    for run in runs:
+        run.use_stand_in(basis)
+    return [f"Without call stats in every run, the rows and the running time are {basis}."]
 
 
 def _align(old: list[Run], new: list[Run], notes: list[str]) -> set[Key]:

@@ -11,10 +11,11 @@ from vmtrace.analysis.statistics import Estimate
 from vmtrace.analysis.tally import MAX_NAMES, OTHER, UNSUMMED, Bucket, Sums, Tally, add_stats, split_label
 from vmtrace.model.groups import WAIT, group_of
 from vmtrace.model.paths import Paths
-from vmtrace.model.records import Dump, Function
+from vmtrace.model.records import Collection, Dump, Function, SliceTotal
 from vmtrace.model.trace import Trace
 
 MANY_EVENTS = 20
+SLICES, PAUSES = "the self times of trace events", "GC pauses"
 _MAX_BATCHES = 20
 # Waits that say how long the process sat there, or that repeat another event's time.
 _NOT_COMPARED = ("Idle", "Nested")
@@ -65,8 +66,11 @@ class Run:
         tally = Tally(trace.info.runtime)
         functions: list[Function] = []
         like: dict[str, _Batches] = defaultdict(_Batches)
+        self.stand_ins: dict[str, list[tuple[Key, float, float]]] = defaultdict(list)
+        """What else can be compared, if some run has no counters."""
+        others = () if trace.info.runtime == "cpython" else (SliceTotal, Collection)
         for record in trace.skim(
-            Dump, Function, without=UNSUMMED if with_noise else UNSUMMED | {"functions"}
+            Dump, Function, *others, without=UNSUMMED if with_noise else UNSUMMED | {"functions"}
         ):
             if isinstance(record, Dump):
                 tally.add(record)
@@ -78,6 +82,11 @@ class Run:
                     like[record.name].add(record)
             elif isinstance(record, Function):
                 functions.append(replace(record, file=self._paths.short(record.file), callers=[]))
+            elif isinstance(record, SliceTotal) and record.self_us is not None:
+                key = Key("counter", record.name, record.group)
+                self.stand_ins[SLICES].append((key, record.count, record.self_us))
+            elif isinstance(record, Collection):
+                self.stand_ins[PAUSES].append((Key("counter", record.name, "GC"), 1, record.pause_us))
         kinds = {bucket.kind for bucket in tally.buckets}
         self.has_startup = "startup" in kinds
         self.has_all_events = "dropped" not in kinds and not trace.info.keep_slower_than_us
@@ -86,6 +95,19 @@ class Run:
         self._add_buckets(tally)
         self.noise = self._noise(like)
         """For rows that are mostly inside many like events, the relative error of this run's figure."""
+
+    @property
+    def has_counters(self) -> bool:
+        return TOTAL in self.rows or TOTAL._replace(startup=True) in self.rows
+
+    def use_stand_in(self, basis: str) -> None:
+        for key in [key for key in self.rows if key.kind != "route"]:
+            del self.rows[key]
+            self.noise.pop(key, None)
+        for key, count, us in self.stand_ins[basis]:
+            self._add(key, count, us)
+            self._add(Key("group", key.group, key.group), count, us)
+            self._add(TOTAL, 0, us)
 
     def merge_startup(self) -> None:
         for key in [key for key in self.rows if key.startup]:

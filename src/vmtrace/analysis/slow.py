@@ -49,6 +49,8 @@ class SlowEvent(Struct, frozen=True, gc=False):
     handler: Site | None
     unfinished: bool
     args: dict[str, Any] | None
+    where: str | None = None
+    """The process and thread, if V8 or another tool has events on several."""
 
 
 class Route(Struct, frozen=True):
@@ -149,8 +151,15 @@ def slowest(trace: Trace, limit: int | None = None, selection: Selection | None 
         notes.append(
             f"Most events faster than {threshold} were left out, so percentiles cover only the rest."
         )
+    several_threads = len({(dump.pid, dump.tid) for dump in kept}) > 1
     kept = kept[:limit][::-1]
     events = [explainer.explain(kept.pop()) for _ in range(len(kept))]  # Each dump is freed as it goes.
+    if trace.info.runtime != "cpython" and several_threads:
+        processes = {process.pid: f"{process.name} {process.pid}".strip() for process in trace.info.processes}
+        for index, event in enumerate(events):
+            thread = threads.get((event.pid, event.tid)) or f"thread {event.tid}"
+            where = f"{processes.get(event.pid)}: {thread}" if len(processes) > 1 else thread
+            events[index] = replace(event, where=None if where == event.name else where)
     return Slowest(trace.info.source, sum(r.count for r in routes), events, routes, trace.info.lost, notes)
 
 

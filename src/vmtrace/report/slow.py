@@ -27,6 +27,7 @@ def _title(event: SlowEvent) -> str:
         *([f"status {event.status}"] if event.status is not None else []),
         *([f"id {event.request_id}"] if event.request_id else []),
         *(f"{key}={value!r:.40}" for key, value in list((event.args or {}).items())[:4]),
+        *([event.where] if event.where else []),
         f"at {event.start_us / 1e6:,.3f} s",
     ]
     return f"{event.name}  {duration(event.wall_us)}  ({', '.join(details)})"

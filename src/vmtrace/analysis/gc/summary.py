@@ -159,6 +159,7 @@ def _longest(pauses: Pauses, limit: int | None) -> list[LongPause]:
             Victim(event.name, event.request_id, event.wall_us)
             for index in np.flatnonzero(overlaps > 0)
             if (event := stream.held[index]).pid == label.pid
+            and (stream.isolate is None or event.tid == label.tid)  # An isolate stops only its own thread.
             # An event that was waiting anyway has little or no GC time in its breakdown.
             and (event.tid == label.tid if event.gc_us is None else event.gc_us >= overlaps[index] / 2)
         ]
