@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 Stats = dict[str, tuple[int, float]]
 """A table of name -> (count, self time)."""
@@ -188,6 +188,59 @@ class IcRecord(Struct, gc=False):
     optimized: bool = False
     modifier: str | None = None
     reason: str | None = None
+    end_column_num: int | None = None
+    specialization: str | None = None
+    """CPython's specialized instruction."""
+
+
+class ClassWrite(Struct, gc=False):
+    """The assignments from one line to one attribute of a class."""
+
+    class_name: str = field(name="class")
+    attribute: str
+    site: Site
+    count: int
+    ongoing: bool = False
+
+
+class Receiver(Struct, rename="camel", gc=False):
+    """One sort of operand that a site saw. docs/trace-format.md explains the fields."""
+
+    name: str
+    id: int
+    count: int
+    right: str | None = None
+    instance_type: str | None = None
+    file: str | None = None
+    has_dict: bool = field(name="dict", default=False)
+    split: bool = False
+    inline: bool = False
+    own: int | None = None
+    lookup: str | None = None
+    has_getattr: bool = False
+    from_getattr: int = 0
+    out_of_versions: bool = False
+    write: ClassWrite | None = None
+
+
+class IcSample(Struct, rename="camel", gc=False):
+    """How long one CPython site was seen missing, and what ran through it in one burst."""
+
+    type: str
+    function_name: str
+    script_name: str
+    offset: int
+    pid: int = 0
+    line_num: int | None = None
+    column_num: int | None = None
+    end_column_num: int | None = None
+    key: str | None = None
+    active_ns: int = 0
+    window_ns: int = 0
+    executions: int = 0
+    misses: int = 0
+    generic: bool = False
+    receivers: list[Receiver] = []
 
 
 class Optimization(Struct, gc=False):
@@ -211,4 +264,16 @@ class Thread(Struct, gc=False):
     name: str
 
 
-Record = Dump | Function | Collection | Compile | Slice | SliceTotal | Mark | IcRecord | Optimization | Thread
+Record = (
+    Dump
+    | Function
+    | Collection
+    | Compile
+    | Slice
+    | SliceTotal
+    | Mark
+    | IcRecord
+    | IcSample
+    | Optimization
+    | Thread
+)

@@ -10,7 +10,7 @@ from vmtrace.model.records import IcRecord
 UNREADABLE = "unreadable inline-cache records"
 
 
-class _Entry(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
+class Entry(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
     """One element of `data`. V8 writes flags as 0 and 1, and may leave out anything but `type`."""
 
     type: str
@@ -28,6 +28,8 @@ class _Entry(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
     constructor: bool = False
     optimized: bool = False
     reason: str | None = None
+    end_column_num: int | None = None
+    specialization: str | None = None
 
 
 def split_state(state: str) -> tuple[str, str, str | None]:
@@ -50,7 +52,7 @@ def ic_records(stats: object, pid: int, lost: dict[str, int]) -> Iterator[IcReco
         lost[UNREADABLE] = lost.get(UNREADABLE, 0) + 1
     for element in elements or ():
         try:
-            yield _record(msgspec.convert(element, _Entry, strict=False), pid)
+            yield record_of(msgspec.convert(element, Entry, strict=False), pid)
         except (msgspec.ValidationError, UnicodeError):
             lost[UNREADABLE] = lost.get(UNREADABLE, 0) + 1
 
@@ -65,7 +67,7 @@ def _elements(stats: object) -> list[Any] | None:
     return data if isinstance(data, list) else None
 
 
-def _record(entry: _Entry, pid: int) -> IcRecord:
+def record_of(entry: Entry, pid: int) -> IcRecord:
     old_state, new_state, modifier = split_state(entry.state)
     return IcRecord(
         pid=pid,
@@ -86,13 +88,15 @@ def _record(entry: _Entry, pid: int) -> IcRecord:
         optimized=entry.optimized,
         modifier=modifier,
         reason=entry.reason,
+        end_column_num=entry.end_column_num,
+        specialization=entry.specialization,
     )
 
 
 def ic_entry(record: IcRecord) -> object:
     """The reverse: `record` as an element of `data`, for msgspec to encode."""
     modifier = f".{record.modifier}" if record.modifier else ""
-    shared = {name: getattr(record, name) for name in _Entry.__struct_fields__ if hasattr(record, name)}
-    return _Entry(
+    shared = {name: getattr(record, name) for name in Entry.__struct_fields__ if hasattr(record, name)}
+    return Entry(
         **shared, state=f"({record.old_state}->{record.new_state}{modifier})", dict=record.dictionary_mode
     )

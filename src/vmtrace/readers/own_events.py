@@ -17,7 +17,10 @@ from vmtrace.model.records import (
     Culprit,
     Dump,
     Function,
+    IcRecord,
+    IcSample,
     Mark,
+    Optimization,
     OutsideKind,
     Record,
     Site,
@@ -26,6 +29,7 @@ from vmtrace.model.records import (
     Thread,
     TopLevelKind,
 )
+from vmtrace.readers.own_caches import cache_events
 from vmtrace.readers.own_collections import collections
 
 Args = TypeVar("Args")
@@ -215,6 +219,7 @@ ROUTES: dict[tuple[str, str | None], Route] = {
     ("M", "functions"): Route((Function,), _functions),
     ("M", "__metadata"): Route((Thread,), _threads),
     ("X", "gc"): Route((Collection,), collections),
+    ("i", "ic_stats"): Route((IcRecord, IcSample, Optimization), cache_events),
     ("X", "compile"): Route((Compile,), _compiles),
     ("X", None): Route((Slice,), _slices),
     **{(phase, None): Route((Mark,), _marks) for phase in _MARK_PHASES},
