@@ -66,6 +66,7 @@ SAVED_AS = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "web page": lambda text: text.replace(" ", "\xa0").encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
     "no last newline": lambda text: text.rstrip().encode(),
     "compose": prefixed("\x1b[36mweb-1  |\x1b[0m "),

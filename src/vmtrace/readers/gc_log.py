@@ -58,7 +58,7 @@ def read(source: Source) -> Trace | None:
     garbled = False
     for batch in source.line_batches():
         for line in batch:
-            for _, body in _records(line.decode(errors="replace"))[1:] if b" ms: " in line else ():
+            for _, body in _records(line.decode(errors="replace"))[1:] if b"ms:" in line else ():
                 if not _STARTS_RECORD.match(body):
                     continue
                 if collection := _collection(body, 0, 0, 0.0):
@@ -113,6 +113,7 @@ class GcLog(Trace):
 def _records(line: str) -> list[tuple[re.Match[str] | None, str]]:
     """Split a line at its stamps. The text before the first has no stamp."""
     line = printed_text(line)
+    line = line.replace("\xa0", " ")  # As copied from a web page.
     records: list[tuple[re.Match[str] | None, str]] = []
     previous, start = None, 0
     for stamp in _STAMP.finditer(line):

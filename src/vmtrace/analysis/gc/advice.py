@@ -75,7 +75,8 @@ def _thresholds(run: _Evidence) -> Iterator[Advice]:
 
 def _freeze(run: _Evidence) -> Iterator[Advice]:
     pauses, majors = run.pauses, run.majors
-    majors = majors[pauses["generation"][majors] == 2]
+    if pauses.incremental:  # There the whole heap is scanned by the step that marks.
+        majors = run.rows[pauses.marking[run.rows] | (pauses["generation"][run.rows] == 2)]
     if not len(majors) or pauses["pause"][majors].max() < NOTICEABLE_PAUSE_US:
         return
     startup = run.stream.rows[pauses.period[run.stream.rows] == STARTUP]

@@ -105,6 +105,7 @@ class Pauses:
         self.stream = np.array(self._stream_of_label, np.intp)[self.label]
         self.major = self.where(label.major for label in self.labels)
         self.marking = self.where(label.name == MARKING_STEP for label in self.labels)
+        self.incremental = bool(self.marking.any())
         self.period = self._split_streams()
         self.running = self.period == RUNNING
 

@@ -100,7 +100,9 @@ def _name(pauses: Pauses, row: int) -> str:
         return "marking step"
     if np.isnan(generation):
         return label.name
-    return "end of cycle" if label.major and generation < 2 else f"generation {generation:.0f}"
+    if label.major and generation < 2:
+        return "end of cycle" if pauses.incremental else "whole heap"
+    return f"generation {generation:.0f}"
 
 
 def _generations(pauses: Pauses) -> Iterator[Generation]:
