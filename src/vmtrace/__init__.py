@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from os import PathLike
 
+    from IPython.core.interactiveshell import InteractiveShell
+
     from vmtrace.report.sql.tables import Tables
 
 
@@ -23,3 +25,10 @@ def load(
     from vmtrace.report.sql.tables import Tables
 
     return Tables(open_traces([path, *more_paths]), [tables] if isinstance(tables, str) else tables)
+
+
+def load_ipython_extension(shell: "InteractiveShell") -> None:
+    """`%load_ext vmtrace` calls this, to add the cell magic `%%vmtrace`."""
+    from vmtrace.cli.magic import VmtraceMagics
+
+    shell.register_magics(VmtraceMagics)
