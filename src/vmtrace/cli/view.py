@@ -7,7 +7,7 @@ import tempfile
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,6 +16,10 @@ from vmtrace.cli.destination import output_file, refuse_to_replace_input
 from vmtrace.errors import VmtraceError
 from vmtrace.report.progress import progress
 from vmtrace.report.terminal import Terminal, plain
+
+if TYPE_CHECKING:
+    from vmtrace.model.trace import Trace
+    from vmtrace.readers.sources import Source
 
 DEFAULT_OUTPUT = "vmtrace.html"
 _LARGEST_JSON_FOR_PERFETTO = 256 << 20
@@ -83,7 +87,6 @@ def write_page(inputs: Sequence[str], output: str = DEFAULT_OUTPUT, open_browser
 
 def _hand_to_perfetto(path: str, open_browser: bool) -> None:
     from vmtrace.readers import open_source, read_source
-    from vmtrace.report.exports.trace_json import is_whole_json
     from vmtrace.report.perfetto_server import TraceServer
 
     source = open_source(path)
@@ -92,8 +95,7 @@ def _hand_to_perfetto(path: str, open_browser: bool) -> None:
     with tempfile.TemporaryDirectory(prefix="vmtrace-") as folder:
         file = source.path
         with progress("Preparing the trace"):
-            is_small = sum(map(len, source.blocks())) < _LARGEST_JSON_FOR_PERFETTO
-            if not (is_small and is_whole_json(trace, source.head)):
+            if not _perfetto_opens(source, trace):
                 from vmtrace.report.exports.perfetto import write_perfetto
                 from vmtrace.report.sql.database import sql_errors
 
@@ -108,6 +110,15 @@ def _hand_to_perfetto(path: str, open_browser: bool) -> None:
         if open_browser:
             _start_browser(server.ui_url)
         server.serve_once()
+
+
+def _perfetto_opens(source: "Source", trace: "Trace") -> bool:
+    from vmtrace.readers.chrome.trace import ChromeTrace
+    from vmtrace.report.exports.trace_json import is_whole_json
+
+    if isinstance(trace, ChromeTrace) and source.head.startswith(b"\n"):  # Its own protobuf format.
+        return True
+    return sum(map(len, source.blocks())) < _LARGEST_JSON_FOR_PERFETTO and is_whole_json(trace, source.head)
 
 
 def _start_browser(url: str) -> None:
