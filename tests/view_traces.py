@@ -26,7 +26,9 @@ def service(requests=300, *, seed=0, slower=1.0, name=lambda text: text, **metad
         culprits = {"python": {"us": 300, "site": where}}
         if number % 10 == 7:
             kind = "GC_Major" if number % 100 == 7 else "GC_Minor"
-            pause_us = 900_000 if number == 7 else chance.uniform(2, 9) * (9_000 if kind == "GC_Major" else 50)
+            pause_us = (
+                900_000 if number == 7 else chance.uniform(2, 9) * (9_000 if kind == "GC_Major" else 50)
+            )
             times["gc"] = counters[kind] = pause_us
             generation = 2 * (kind == "GC_Major")
             culprits["gc"] = {"us": pause_us, "what": f"generation {generation}", "site": where}

@@ -49,7 +49,10 @@ def test_what_perfetto_would_refuse_is_converted(tmp_path):
     (tmp_path / "cut.json").write_text(service(3).text()[:-40])
     with serving(tmp_path / "cut.json") as url:
         (tmp_path / "served").write_bytes(fetch(url)[2])
-    assert query(tmp_path / "served", PROBLEMS, "select count(*) as n from slice where dur > 0") == [[], [(3,)]]
+    assert query(tmp_path / "served", PROBLEMS, "select count(*) as n from slice where dur > 0") == [
+        [],
+        [(3,)],
+    ]
 
 
 def test_two_servers_run_at_once_on_loopback():

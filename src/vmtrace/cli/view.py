@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

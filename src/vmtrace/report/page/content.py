@@ -57,7 +57,9 @@ def content_of(traces: Sequence[Trace], before: Sequence[Trace] = (), title: str
     if diff:
         lost, notes = diff.lost, diff.notes + notes
     if ic and len(ic.sites) == _MOST_SITES:
-        notes.append(f"These are the first {_MOST_SITES:,} inline-cache sites. `vmtrace ic --all` has the rest.")
+        notes.append(
+            f"These are the first {_MOST_SITES:,} inline-cache sites. `vmtrace ic --all` has the rest."
+        )
     if len(traces) > 1 or before:
         notes.append(f"{'Apart from Changes, the' if before else 'The'} views show {name} alone.")
     if len(shown.functions) < len(totals.functions):

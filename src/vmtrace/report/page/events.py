@@ -110,7 +110,9 @@ def short_site(site: Site | None, paths: Paths) -> Site | None:
     return site and replace(site, file=paths.short(site.file))
 
 
-def _point(event: Dump | SlowEvent, breakdown: dict[str, float], explained: SlowEvent | None = None) -> _Point:
+def _point(
+    event: Dump | SlowEvent, breakdown: dict[str, float], explained: SlowEvent | None = None
+) -> _Point:
     causes = tuple(sorted(breakdown, key=breakdown.__getitem__, reverse=True))
     times_us = tuple(map(breakdown.__getitem__, causes))
     return _Point(
