@@ -21,7 +21,7 @@ from vmtrace.report.totals import main_count, main_running_us, main_us, why_empt
 
 MOST_FUNCTIONS = 20_000
 _MOST_SITES = 5_000
-_LONGEST_PAUSES = 50
+_LONGEST_PAUSES = 12
 _EVENT_TITLES = {"request": "Requests", "test": "Tests"}
 
 
@@ -38,6 +38,7 @@ class Content(Struct):
     gc_charts: GcCharts | None
     ic: IcReport | None
     diff: Comparison | None
+    diff_caveats: list[str]
 
 
 def content_of(traces: Sequence[Trace], before: Sequence[Trace] = (), title: str | None = None) -> Content:
@@ -50,18 +51,16 @@ def content_of(traces: Sequence[Trace], before: Sequence[Trace] = (), title: str
     shown = _as_reported(totals)
     gc = _gc_of(trace, paths)
     ic = _ic_of(trace, paths)
-    events = events_of(trace, paths)
+    events = events_of(trace, paths) if totals.counters else None
 
     lost, notes = merged_caveats([trace.info])
     notes += totals.notes + (gc.notes if gc else [])
-    if diff:
-        lost, notes = diff.lost, diff.notes + notes
     if ic and len(ic.sites) == _MOST_SITES:
         notes.append(
             f"These are the first {_MOST_SITES:,} inline-cache sites. `vmtrace ic --all` has the rest."
         )
-    if len(traces) > 1 or before:
-        notes.append(f"{'Apart from Changes, the' if before else 'The'} views show {name} alone.")
+    if len(traces) > 1:
+        notes.append(f"Of {len(traces)} runs, {'all but Changes' if before else 'the views'} show only {name}.")
     if len(shown.functions) < len(totals.functions):
         notes.append(f"These are the largest {MOST_FUNCTIONS:,} of {len(totals.functions):,} functions.")
     if not (totals.counters or gc or ic):
@@ -78,6 +77,7 @@ def content_of(traces: Sequence[Trace], before: Sequence[Trace] = (), title: str
         gc_charts=gc_charts_of(trace) if gc else None,
         ic=ic,
         diff=diff,
+        diff_caveats=caveats(diff.lost, diff.notes) if diff else [],
     )
 
 

@@ -23,7 +23,8 @@ def render(content: Content) -> str:
     library = f"/*! uPlot\n{_asset('uplot/LICENSE')}*/\n{_asset('uplot/uPlot.iife.min.js')}"
     script = "\n".join(['"use strict";', library, *(_asset(f"{name}.js") for name in _SCRIPTS)])
     style = _asset("uplot/uPlot.min.css") + _asset("page.css")
-    return jinja2.Template(_asset("page.html.j2"), autoescape=True).render(
+    template = jinja2.Environment(autoescape=True).from_string(_asset("page.html.j2"))
+    return template.render(
         title=plain(content.title),
         content=packed,
         script=script,

@@ -89,7 +89,7 @@ function scatter(label, points, { describe, open, onZoom, height = 280 }) {
         ctx.fillStyle = colours.get(cause) ?? colours.set(cause, colourOf(cause)).get(cause);
       }
       if (rank < 3000) {
-        dot(point, visible.length < 50 || rank < 25 ? 4.5 : 2.5);
+        dot(point, visible.length < 100 ? 4.5 : 3);
         ctx.fill();
       } else {
         ctx.fillRect(xOf(point) - speck / 2, yOf(point) - speck / 2, speck, speck);
@@ -145,14 +145,14 @@ function scatter(label, points, { describe, open, onZoom, height = 280 }) {
 }
 
 /** Lines {name, xs, ys}, on a y axis that starts at zero. */
-function lines(label, series, { formatX, formatY, logX = false, top }) {
+function lines(label, series, { formatX, formatY, stepsY, logX = false, top }) {
   const colour = (index) => SPARE_COLOURS[index % SPARE_COLOURS.length];
   const options = {
     scales: {
       x: logX ? { time: false, distr: 3, range: (_, low, high) => [low / 1.2, high * 1.2] } : { time: false },
       y: { range: (_plot, _low, high) => [0, top ?? high * 1.1] },
     },
-    axes: [logX ? logAxis(formatX, { size: 32 }) : timeAxis(), axis(formatY, { size: 64 })],
+    axes: [logX ? logAxis(formatX, { size: 32 }) : timeAxis(), axis(formatY, { size: 64, ...(stepsY && { incrs: stepsY }) })],
     series: [{}, ...series.map((_, index) => ({ stroke: colour(index), width: 2, spanGaps: true }))],
     cursor: { y: false },
   };

@@ -25,7 +25,7 @@ function changeTable(rows, hasNoise) {
   return table(columns, rows, { searchText: rows.length > 10 && ((row) => `${row.name} ${row.file ?? ""}`) });
 }
 
-function diffView({ diff }) {
+function diffView({ diff, diff_caveats }) {
   const hasNoise = diff.noise_from != null;
   const tables = el("section");
   const period = el("select", { "aria-label": "Part of the run", onchange: draw }, el("option", "After start-up"), el("option", "Start-up"));
@@ -46,12 +46,15 @@ function diffView({ diff }) {
     figures(
       ...diff.totals.map((row) => [
         `${row.startup ? "Start-up" : "Running time"}${row.significant === false ? " (within the noise)" : ""}`,
-        [`${duration(row.before_us)} → ${duration(row.after_us)} `, tinted(row, growth(row))],
+        tinted(row, growth(row)),
+        `${duration(row.before_us)} → ${duration(row.after_us)}`,
       ]),
       ["Runs", `${diff.before.length} before, ${diff.after.length} after`],
       ["Significant changes", hasNoise ? count(diff.changes.filter((row) => row.significant).length) : "unknown"],
     ),
+    caveats(diff_caveats),
     diff.changes.some((row) => row.startup) && el("div.controls", period),
     tables,
+    faint("The other views show the later trace."),
   ];
 }

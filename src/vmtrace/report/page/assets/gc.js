@@ -1,6 +1,9 @@
 // Garbage collection: pauses, heaps and utilization.
 
+const POWERS_OF_TWO = Array.from({ length: 50 }, (_, power) => 2 ** power);
 const PERIODS = { startup: "Start-up", running: "Running", shutdown: "Shutdown" };
+
+const adviceOf = (gc) => (gc?.advice ?? []).map((advice) => ({ ...advice, isCode: true }));
 
 function pauseChart({ start_us, pause_us, major, left_out }) {
   const points = start_us
@@ -33,13 +36,13 @@ function gcView({ gc, gc_charts: { pauses, heaps } }) {
       ["Longest pause", duration(gc.max_pause_us)],
       gc.running_us > 0 && ["Paused after start-up", percent(gc.running_pause_us / gc.running_us)],
     ),
-    gc.advice.length > 0 && card("Advice", gc.advice.map(finding)),
+    gc.advice.length > 0 && card("Advice", adviceOf(gc).map(finding)),
     pauseChart(pauses),
     el(
       "div.halves",
       card(
         "Heap after each collection",
-        heaps.length ? lines("Heap size over time.", heaps, { formatX: moment, formatY: bytes }) : faint("This trace has no heap sizes."),
+        heaps.length ? lines("Heap size over time.", heaps, { formatX: moment, formatY: bytes, stepsY: POWERS_OF_TWO }) : faint("This trace has no heap sizes."),
         gc.heaps.length > heaps.length && heaps.length > 0 && faint(`${heaps.length} of ${count(gc.heaps.length)} heaps are drawn.`),
       ),
       utilization.xs.length > 0 &&

@@ -52,7 +52,7 @@ function showViews(content) {
   };
   fill(
     document.getElementById("views"),
-    content.caveats.length > 0 && el("div.caveats", { role: "note" }, content.caveats.map((sentence) => el("p", sentence))),
+    caveats(content.caveats),
     views.map(({ panel }) => panel),
   );
   window.onhashchange = () => choose(views.find(({ id }) => location.hash === `#${id}`) ?? views[0]);

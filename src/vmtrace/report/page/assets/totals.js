@@ -13,7 +13,7 @@ const apartColumns = (rows) =>
 
 function overviewView({ totals, events, gc, events_title }) {
   const groups = totals.groups.filter(isRunning);
-  const findings = [...totals.findings, ...(gc?.advice ?? [])].sort((a, b) => b.cost_us - a.cost_us);
+  const findings = [...totals.findings, ...adviceOf(gc)].sort((a, b) => b.cost_us - a.cost_us);
   const slowest = events?.all.slice(0, 5) ?? [];
   return [
     figures(

@@ -66,10 +66,16 @@ function colourOf(name) {
 }
 
 const swatch = (name, colour = colourOf(name)) => [el("span.swatch", { style: { background: colour } }), name];
+const prose = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? el("code", part) : part));
+const caveats = (sentences) =>
+  sentences.length > 0 && el("div.caveats", { role: "note" }, sentences.map((sentence) => el("p", prose(sentence))));
 const faint = (...text) => el("p.faint", ...text);
 const card = (title, ...children) => el("div.card", title && el("h2", title), children);
 const figures = (...pairs) =>
-  el("dl.figures", pairs.filter(Boolean).map(([name, value]) => el("div.card", el("dt", name), el("dd", value))));
+  el(
+    "dl.figures",
+    pairs.filter(Boolean).map(([name, value, more]) => el("div.card", el("dt", name), el("dd", value, more && faint(more)))),
+  );
 
 /** A bar of [name, time] parts, which fills its place if they add up to `whole`. */
 function stack(parts, whole = sum(parts.map(([, us]) => us))) {
@@ -83,12 +89,12 @@ function stack(parts, whole = sum(parts.map(([, us]) => us))) {
   );
 }
 
-const finding = ({ message, cost_us, fix, evidence = [] }) =>
+const finding = ({ message, cost_us, fix, evidence = [], isCode }) =>
   el(
     "div.finding",
     el("p", el("strong", duration(cost_us)), " · ", message),
     evidence.length > 1 && el("ul.faint", evidence.map((line) => el("li", line))),
-    el("p", el("strong", "Fix: "), fix),
+    isCode ? el("pre", fix.split("\n").map((line) => el("div", line))) : el("p", el("strong", "Fix: "), prose(fix)),
   );
 
 // A column has a title, the `value` that it sorts by (a function, or a key of the row), and how to `show` it.
@@ -146,6 +152,7 @@ function table(columns, rows, { sortedBy, open, searchText, empty = "Nothing mat
 
   function drawMore() {
     body.append(...matches.slice(body.rows.length, body.rows.length + PAGE_ROWS).map(drawRow));
+    body.querySelector("button")?.removeAttribute("tabindex"); // One tab stop; the arrows do the rest.
     more.hidden = body.rows.length === matches.length;
     footer.hidden = more.hidden && matches.length > 0;
     fill(status, matches.length ? `${count(body.rows.length)} of ${count(matches.length)} rows` : empty);
@@ -154,7 +161,7 @@ function table(columns, rows, { sortedBy, open, searchText, empty = "Nothing mat
   function drawRow(row) {
     const cells = columns.map(({ style, value, show }, index) => {
       const content = show(value(row), row);
-      return el(`td.${style}`, open && !index ? el("button", content) : content);
+      return el(`td.${style}`, open && !index ? el("button", { tabIndex: -1 }, content) : content);
     });
     return open ? el("tr.opens", { onclick: () => open(row), "aria-current": row === current }, cells) : el("tr", cells);
   }
