@@ -162,7 +162,8 @@ def test_what_is_left_out_of_a_large_page_is_said(show, monkeypatch):
     ("sample", "tabs"),
     [
         ("node14-trace.json", ["Overview", "Events", "Counters", "GC"]),
-        ("node20-gc-nvp.log", ["Overview", "GC"]),
+        ("node20-gc-nvp.log", ["GC"]),
+        ("node20-trace.json", ["Slices", "GC"]),
         ("node20-v8.log", ["Inline caches"]),
     ],
 )

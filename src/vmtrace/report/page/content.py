@@ -63,7 +63,7 @@ def content_of(traces: Sequence[Trace], before: Sequence[Trace] = (), title: str
         notes.append(f"Of {len(traces)} runs, {'all but Changes' if before else 'the views'} show only {name}.")
     if len(shown.functions) < len(totals.functions):
         notes.append(f"These are the largest {MOST_FUNCTIONS:,} of {len(totals.functions):,} functions.")
-    if not (totals.counters or gc or ic):
+    if not (totals.counters or totals.timeline or gc or ic):
         notes += why_empty([trace.info])
     kinds = totals.events.keys() - {"script"}
     return Content(

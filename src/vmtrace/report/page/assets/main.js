@@ -9,12 +9,14 @@ async function unpackContent() {
 
 function showViews(content) {
   const { totals, events, gc, ic, diff } = content;
+  const hasSlices = totals.timeline?.slices.length > 0 || totals.timeline?.async_slices.length > 0;
   const views = [
     diff && ["diff", "Changes", diffView],
-    (totals.counters.length > 0 || gc || !ic) && ["overview", "Overview", overviewView],
+    (totals.counters.length > 0 || totals.functions.length > 0 || !(gc || ic || hasSlices)) && ["overview", "Overview", overviewView],
     events && ["events", content.events_title, eventsView],
     totals.counters.length > 0 && ["counters", "Counters", countersView],
     totals.functions.length > 0 && ["functions", "Functions", functionsView],
+    hasSlices && ["slices", "Slices", slicesView],
     gc && ["gc", "GC", gcView],
     ic && ["ic", "Inline caches", icView],
   ]

@@ -87,6 +87,24 @@ function countersView({ totals }) {
   return card(null, table(columns, totals.counters, { sortedBy: "Self time", searchText }));
 }
 
+/** Another tool's trace, such as Node's, which may have slices and no counters. */
+function slicesView({ totals: { timeline } }) {
+  const figureColumns = [timeColumn("Self time", "self_us"), countColumn("Count", "count")];
+  const named = [textColumn("Slice", "name"), textColumn("Group", "group")];
+  const total = timeColumn("Total time", "total_us");
+  const searchText = (row) => `${row.name} ${row.group}`;
+  const listing = (title, columns, rows, options) => rows.length > 0 && card(title, table(columns, rows, options));
+  return [
+    el(
+      "div.halves",
+      listing("Groups", [textColumn("Group", "name"), ...figureColumns], timeline.groups),
+      listing("Compiler phases", [textColumn("Phase", "name"), ...figureColumns], timeline.phases),
+    ),
+    listing("Slices", [...named, ...figureColumns, total], timeline.slices, { sortedBy: "Self time", searchText }),
+    listing("Async slices", [...named, total, figureColumns[1]], timeline.async_slices, { searchText }),
+  ];
+}
+
 function functionsView({ totals: { functions }, calls }) {
   const detail = el("div.card", { id: "function-detail", "aria-live": "polite" });
   const list = table(
