@@ -60,7 +60,9 @@ def content_of(traces: Sequence[Trace], before: Sequence[Trace] = (), title: str
             f"These are the first {_MOST_SITES:,} inline-cache sites. `vmtrace ic --all` has the rest."
         )
     if len(traces) > 1:
-        notes.append(f"Of {len(traces)} runs, {'all but Changes' if before else 'the views'} show only {name}.")
+        notes.append(
+            f"Of {len(traces)} runs, {'all but Changes' if before else 'the views'} show only {name}."
+        )
     if len(shown.functions) < len(totals.functions):
         notes.append(f"These are the largest {MOST_FUNCTIONS:,} of {len(totals.functions):,} functions.")
     if not (totals.counters or totals.timeline or gc or ic):
