@@ -54,6 +54,7 @@ function chart(label, height, options, data, onMove) {
 function scatter(label, points, { describe, open, onZoom, height = 280 }) {
   let shown = points;
   let marked, hovered;
+  const ring = el("div.ring", { hidden: true });
   const heightOf = (point) => Math.max(point.wall_us, 0.1);
   const [first, last] = extent(points.map((point) => point.start_us));
   const [low, high] = extent(points.map(heightOf));
@@ -73,10 +74,7 @@ function scatter(label, points, { describe, open, onZoom, height = 280 }) {
     const { ctx, bbox } = plot;
     const [xOf, yOf] = projection(plot, bbox);
     const visible = shown.filter((point) => xOf(point) >= bbox.left && xOf(point) <= bbox.left + bbox.width);
-    const dot = (point, radius) => {
-      ctx.beginPath();
-      ctx.arc(xOf(point), yOf(point), radius * devicePixelRatio, 0, 2 * Math.PI);
-    };
+    const radius = (visible.length < 100 ? 4.5 : 3) * devicePixelRatio;
     const colours = new Map();
     const speck = (visible.length > 20000 ? 1.5 : 2.5) * devicePixelRatio;
     ctx.save();
@@ -88,19 +86,26 @@ function scatter(label, points, { describe, open, onZoom, height = 280 }) {
         cause = point.cause;
         ctx.fillStyle = colours.get(cause) ?? colours.set(cause, colourOf(cause)).get(cause);
       }
+      // The crowd of fast points is drawn as specks, which is quicker and keeps its shape visible.
       if (rank < 3000) {
-        dot(point, visible.length < 100 ? 4.5 : 3);
+        ctx.beginPath();
+        ctx.arc(xOf(point), yOf(point), radius, 0, 2 * Math.PI);
         ctx.fill();
       } else {
         ctx.fillRect(xOf(point) - speck / 2, yOf(point) - speck / 2, speck, speck);
       }
     }
-    if (visible.includes(marked)) {
-      Object.assign(ctx, { strokeStyle: colourOf(marked.cause), lineWidth: 2 * devicePixelRatio });
-      dot(marked, 9);
-      ctx.stroke();
-    }
     ctx.restore();
+    placeRing(plot);
+  }
+
+  // The ring is an element over the canvas, so that opening a point redraws nothing.
+  function placeRing(plot) {
+    const { x } = plot.scales;
+    ring.hidden = !(x.min != null && shown.includes(marked) && marked.start_us >= x.min && marked.start_us <= x.max);
+    if (ring.hidden) return;
+    const [xOf, yOf] = projection(plot, { left: 0, top: 0, width: 100, height: 100 });
+    Object.assign(ring.style, { left: `${xOf(marked)}%`, top: `${yOf(marked)}%` });
   }
 
   function findHovered(plot) {
@@ -130,6 +135,7 @@ function scatter(label, points, { describe, open, onZoom, height = 280 }) {
     hooks: { draw: [draw], setScale: [setScale] },
   };
   const node = chart(label, height, options, [whole, [low, high]], findHovered);
+  node.plot.over.prepend(ring);
   node.plot.over.addEventListener("click", () => hovered && open?.(hovered));
   return Object.assign(node, {
     showPoints(newPoints) {
@@ -138,7 +144,7 @@ function scatter(label, points, { describe, open, onZoom, height = 280 }) {
     },
     highlight(point) {
       marked = point;
-      node.plot.redraw(false);
+      placeRing(node.plot);
     },
     zoomOut: () => node.plot.setScale("x", { min: whole[0], max: whole[1] }),
   });
