@@ -21,6 +21,8 @@ KeyedStoreIC,0x2010,170,5,7,1,P,0xa2,symbol("k" hash 1),.GROW,
 timer-event-start,V8.RecompileConcurrent,175
 code-creation,JS,13,200,0x3000,256,total /app/a\\x2Cb.js:3:15,0x9000,*
 code-deopt,300,256,0x3000,-1,40,deopt-eager,</app/a\\x2Cb.js:4:9>,wrong map
+tick,0x3010,310,0,0x0,0
+tick,0x77,320,0,0x0,1,0x2010,0x2010
 timer-event-end,V8.Execute,410
 timer-event-end,V8.RecompileConcurrent,475
 """

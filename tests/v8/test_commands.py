@@ -49,6 +49,7 @@ def test_every_total_that_a_report_shows(run, name):
         assert (gc["minor"], gc["major"]) == (expected["minor_gcs"], expected["major_gcs"])
         pause_us = expected.get("pause_ms", 0) * 1000 or expected["minor_gc_us"] + expected["major_gc_us"]
         assert gc["pause_us"] == pytest.approx(pause_us)
+    assert run("ic", path, "--json")["records"] == expected.get("ic_records", 0)
     if "max_pause_ms" in expected:
         assert gc["max_pause_us"] == pytest.approx(expected["max_pause_ms"] * 1000)
 
@@ -67,6 +68,15 @@ def test_diff_takes_the_best_that_both_sides_have(run, before, after, row):
     (change,) = (change for change in changes if change["name"] == row[0])
     assert change["after_us"] > 0
     assert change["before_us"] == pytest.approx(row[1]) if row[1] else change["before_count"] == 10
+
+
+@needs_samples
+@pytest.mark.parametrize("name", [name for name in EXPECTED if "-ic-" in name])
+def test_sites_in_generated_code_are_ranked(run, name):
+    result = run("ic", SAMPLES / name, "--json")
+    assert result["sites"][0]["state"] == "megamorphic"
+    assert sum(site["type"] == "LoadIC" for site in result["sites"]) > 400
+    assert any("full batches" in note for note in result["notes"])
 
 
 def test_the_report_of_a_log_lists_deoptimizations_and_shows_phases_apart():

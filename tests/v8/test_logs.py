@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from trace_builder import SAMPLES, needs_samples
 from v8_inputs import LOG, TABLE, everything, read, table
 
-from vmtrace.model.records import Collection, Dump, IcRecord, Optimization, Site, SliceTotal
+from vmtrace.model.records import Collection, Dump, IcRecord, Optimization, Samples, Site, SliceTotal
 from vmtrace.readers import open_trace
 from vmtrace.readers.call_stats_table import GARBLED_ROWS, MISSING_CALLS, UNENDED_TABLES
 
@@ -71,6 +71,8 @@ def test_a_log(tmp_path):
         ("optimize", Site("total", "/app/a,b.js", 3), None),
         ("deoptimize", Site("total", "/app/a,b.js", 4), "wrong map"),
     ]
+    samples = {row.site.function: (row.own, row.total) for row in trace.scan(Samples)}
+    assert samples == {"total": (1, 2), "(garbage collector)": (1, 1)}
     times = {row.group: (row.self_us, row.background) for row in trace.scan(SliceTotal)}
     assert times == {"JavaScript": (270, False), "LazyCompile": (30, False), "Optimize": (300, True)}
 

@@ -53,7 +53,9 @@ def test_caches_and_deoptimizations_arrive_and_stdout_is_untouched(tmp_path):
     loads = [record for record in trace.scan(IcRecord) if record.function_name == "price"]
     assert {(load.key, load.line_num) for load in loads} == {("price", 1)}
     assert loads[-1].new_state == "N"
-    (deopt,) = (record for record in trace.scan(Optimization) if record.site.function == "add")
+    (deopt,) = (
+        record for record in trace.scan(Optimization) if record.site and record.site.function == "add"
+    )
     assert (deopt.site.line, deopt.reason) == (2, "not a Smi")
     assert trace.info.lost == {}
     assert_loads_cleanly(tmp_path / "t.json.gz")

@@ -123,6 +123,7 @@ def test_our_own_trace_saved_by_another_tool(tmp_path, layout):
     own, resaved = open_trace(path), read(tmp_path, text)
     assert len(everything(own)) >= 3
     assert everything(resaved) == everything(own)
+    assert everything(read(tmp_path, json.dumps(document["traceEvents"]))) == everything(own)
     assert (resaved.info.runtime, resaved.info.lost) == ("cpython", {"slices": 3})
 
 

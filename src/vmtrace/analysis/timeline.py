@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from vmtrace.model.groups import COMPILER_PHASES, phase_of
-from vmtrace.model.records import Collection, IcRecord, Optimization, Site, SliceTotal, Thread
+from vmtrace.model.records import Collection, IcRecord, Optimization, Samples, Site, SliceTotal, Thread
 from vmtrace.model.trace import Trace
 
 
@@ -42,6 +42,14 @@ class DeoptimizationRow(Struct, frozen=True):
     count: int
 
 
+class SampleRow(Struct, frozen=True):
+    """Samples of V8's profiler: those with the function on top, and those with it anywhere on the stack."""
+
+    site: Site
+    own: int
+    total: int
+
+
 class Timeline(Struct, frozen=True):
     """Where there are call stats, slices repeat their time. The two are never added."""
 
@@ -52,6 +60,7 @@ class Timeline(Struct, frozen=True):
     async_slices: list[SliceRow]
     threads: list[ThreadRow]
     deoptimizations: list[DeoptimizationRow]
+    samples: list[SampleRow]
     collections: int
     pause_us: float
     has_ic_records: bool
@@ -119,6 +128,7 @@ def timeline_of(
             else DeoptimizationRow(kind, reason, None, None, None, count)
             for (kind, reason, site), count in deoptimizations.most_common()
         ],
+        samples=_sample_rows(traces, pid),
         collections=pauses.count,
         pause_us=round(pauses.self_us, 3),
         has_ic_records=any(next(trace.scan(IcRecord), None) for trace in traces),
@@ -139,6 +149,17 @@ def _rows(sums: dict[tuple[str, str], _Sum], *, nested: bool = True, totals: boo
             sums.items(), key=lambda item: (-item[1].self_us, -item[1].total_us)
         )
     ]
+
+
+def _sample_rows(traces: Sequence[Trace], pid: int | None) -> list[SampleRow]:
+    own: Counter[Site] = Counter()
+    total: Counter[Site] = Counter()
+    for trace in traces:
+        for samples in trace.scan(Samples):
+            if pid in (None, samples.pid):
+                own[samples.site] += samples.own
+                total[samples.site] += samples.total
+    return [SampleRow(site, count, total[site]) for site, count in own.most_common()]
 
 
 def _thread_rows(

@@ -256,6 +256,15 @@ class Optimization(Struct, gc=False):
     reason: str | None = None
 
 
+class Samples(Struct, gc=False):
+    """How often V8's profiler found a function running, and how often anywhere on the stack."""
+
+    pid: int
+    site: Site
+    own: int
+    total: int
+
+
 class Thread(Struct, gc=False):
     """The name of a thread, of a task's track or of an isolate."""
 
@@ -275,5 +284,6 @@ Record = (
     | IcRecord
     | IcSample
     | Optimization
+    | Samples
     | Thread
 )

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import cast
 
-from vmtrace.model.records import IcRecord, Optimization, Record, Site, Slice, Thread
+from vmtrace.model.records import IcRecord, Optimization, Record, Samples, Site, Slice, Thread
 from vmtrace.model.trace import Info, Process, R, Trace
 from vmtrace.readers.chrome.summary import Summary
 from vmtrace.readers.code_map import Code, CodeMap, position_of, site_of
@@ -14,7 +14,7 @@ from vmtrace.readers.sources import GARBLED, Source, printed_text
 UNPAIRED_TIMERS = "timer events without their other half"
 _RECORD = re.compile(
     r"(?<![\w-])(v8-version|code-(?:creation|move|deopt)|timer-event-(?:start|end)|[A-Z][A-Za-z]{1,40}IC"
-    r"|script-source|code-source-info),"
+    r"|tick|script-source|code-source-info),"
 )
 _SIGNATURE = re.compile(
     rb"v8-version,\d+,\d+,|code-creation,[\w-]+,-?\d+,|IC,0x[0-9a-f]+,|code-deopt,\d+,|timer-event-start,\"?V8\."
@@ -32,6 +32,8 @@ _DEOPT = re.compile(
 )
 _MOVE = re.compile(rf"({_ADDRESS}),({_ADDRESS})")
 _TIMER = re.compile(rf'"?([^,"]+)"?,({_NUMBER})')
+_TICK = re.compile(rf"({_ADDRESS}),{_NUMBER},[01],{_ADDRESS},(\d+)(?:,overflow)?((?:,{_ADDRESS})*+)")
+_GC_STATE = "1"
 _VERSION = re.compile(r"(\d+),(\d+),(\d+),(\d+)")
 _ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|(n)|\\)")
 # Histograms that time the very stretch that another timer does.
@@ -59,6 +61,7 @@ class V8Log(Trace):
         names = {(pid, tid): "V8Worker" if tid else "main" for pid, tid in summary.threads}
         self._records += [record for record in summary.records(names) if not isinstance(record, Optimization)]
         self._records += [Thread(pid, tid, name) for (pid, tid), name in names.items()]
+        self._records += parser.samples.values()
         source.lost.update(parser.lost)
         processes = [Process(pid, version=version) for pid, version in parser.versions.items()]
         self.info = Info(source.name, "v8", processes=processes or [Process(0)], lost=source.lost)
@@ -94,6 +97,7 @@ class LogParser:
     def __init__(self) -> None:
         self.lost: dict[str, int] = defaultdict(int)
         self.versions: dict[int, str] = {}
+        self.samples: dict[tuple[int, Site], Samples] = {}
         self._pid = 0
         self._code = CodeMap()
         self._functions: dict[tuple[str, str, str], str] = {}
@@ -127,6 +131,8 @@ class LogParser:
             self._code.move(int(fields[1], 16), int(fields[2], 16))
         elif kind == "code-deopt":
             yield self._deoptimization(*fields.groups())
+        elif kind == "tick":
+            self._sample(*fields.groups())
         elif kind == "v8-version":
             self._forget_open_timers()
             self._pid, self._code = len(self.versions), CodeMap()
@@ -185,6 +191,20 @@ class LogParser:
             reason=_text(reason) or None,
         )
 
+    def _sample(self, address: str, state: str, callers: str) -> None:
+        """Time in builtins and native code goes to the function that called them. A collection is apart."""
+        codes = (self._code.find(int(each, 16)) for each in (address + callers).split(","))
+        stack = [_named(code.site) for code in codes if code and code.site.line]
+        if state == _GC_STATE or not stack:
+            stack.insert(
+                0, Site("(garbage collector)" if state == _GC_STATE else "(outside JavaScript)", "", 0)
+            )
+        for site in set(stack):
+            row = self.samples.get((self._pid, site)) or Samples(self._pid, site, 0, 0)
+            self.samples[self._pid, site] = row
+            row.own += site == stack[0]
+            row.total += 1
+
     def _time(self, name: str, time_us: int, *, starts: bool) -> Iterator[Slice]:
         """Timers name no thread. Concurrent work gets a lane of its own."""
         begun = self._timers[name]
@@ -218,6 +238,7 @@ _PATTERNS = {
     "code-creation": _CREATION,
     "code-move": _MOVE,
     "code-deopt": _DEOPT,
+    "tick": _TICK,
     "timer-event-start": _TIMER,
     "timer-event-end": _TIMER,
 }

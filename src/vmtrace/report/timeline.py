@@ -25,6 +25,14 @@ def print_timeline(out: Terminal, timeline: Timeline, limit: int | None, *, has_
         if timeline.groups:
             out.line("Time outside every trace event is in no share.", style="dim", indent=2)
         _print_slices(out, timeline, limit)
+    samples = sum(row.own for row in timeline.samples)
+    out.ranking(
+        f"Functions, estimated from {counted(samples, 'sample')}",
+        [">Self", ">Total", ">Samples", "Function"],
+        timeline.samples,
+        lambda row: [percent(row.own, samples), percent(row.total, samples), row.own, row.site],
+        limit,
+    )
     _print_deoptimizations(out, timeline.deoptimizations, limit)
     if timeline.collections or timeline.has_ic_records:
         out.line()

@@ -20,7 +20,7 @@ _NODE_MODULES = (
     "path|querystring|stream|string_decoder|timers|tls|tty|url|util|vm|zlib|_(?:stream|http|tls)_[a-z]+"
 )
 _NOT_THE_USERS = re.compile(
-    rf"$|node:|internal/|native |extensions::|chrome(?:-[a-z]+)?://|.*/node_modules/|(?:{_NODE_MODULES})\.js$"
+    rf"node:|internal/|native |extensions::|chrome(?:-[a-z]+)?://|.*/node_modules/|(?:{_NODE_MODULES})\.js$"
 )
 
 
@@ -159,7 +159,10 @@ def _why_hidden_v8(site: Evidence, found: Diagnosis) -> str | None:
         return "start-up"
     if found is HEALTHY:
         return "healthy"
-    return "library" if _NOT_THE_USERS.match(site.first.script_name) else None
+    first = site.first
+    if not first.script_name:  # Code from eval or `new Function` has no script, but it has lines.
+        return None if (first.line_num or 0) > 0 else "library"
+    return "library" if _NOT_THE_USERS.match(first.script_name) else None
 
 
 def _site(site: Evidence, found: Diagnosis, hidden: str | None, is_cpython: bool) -> IcSite:

@@ -1,6 +1,7 @@
 """Trace JSON from any tool."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -29,6 +30,8 @@ def read(source: Source) -> Trace | None:
         return None  # Perhaps a log that starts with a line of JSON.
     if (own := _own_metadata(stream)) is not None:
         return _resaved(source, own)
+    if b'"Python_Execution"' in source.head and b'"vmtrace"' not in source.head:
+        return _resaved(source, _last_metadata(source))
 
     def events(lost: dict[str, int]) -> Iterator[Event]:
         nonlocal stream
@@ -57,6 +60,16 @@ def events_of(stream: JsonStream, lost: dict[str, int]) -> Iterator[Event]:
 def _own_metadata(stream: JsonStream) -> object:
     metadata = stream.others.get("metadata")
     return metadata.get("vmtrace") if isinstance(metadata, dict) else None
+
+
+def _last_metadata(source: Source) -> object:
+    """Of one of our traces whose metadata was moved behind the events, or dropped."""
+    stream = JsonStream(source, {})
+    deque(stream.elements(), maxlen=0)
+    return _own_metadata(stream) or {
+        "format": 1,
+        "notes": ["Its metadata is gone, so any losses are unknown."],
+    }
 
 
 def _resaved(source: Source, metadata: object) -> Trace:

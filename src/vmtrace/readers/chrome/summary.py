@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -16,7 +16,14 @@ from vmtrace.readers.chrome.threads import OTHER, ThreadSlices, adding_up
 DEOPTIMIZATION = "vmtrace.Deoptimization"
 """An instant that `vmtrace run` adds to Node's trace. V8's own event has no place and no reason."""
 
+_LAST_BATCH = "V8 writes inline-cache records only in full batches of 4,096, so the last ones are missing."
+_EXPORTED = "This was exported from a trace of Python. Only its slices are read: the original has the rest."
 _REQUEST = "http.server.request"
+_OPTIMIZATIONS: dict[str, Literal["optimize", "deoptimize"]] = {
+    "V8.OptimizeCode": "optimize",
+    "V8.MaglevConcurrentPrepare": "optimize",
+    "V8.DeoptimizeCode": "deoptimize",
+}
 _Amount = Annotated[float, msgspec.Meta(ge=0, le=MAX_TIME_US / 100)]
 _Table = dict[str, tuple[_Amount, _Amount]]
 ThreadKey = tuple[int, int]
@@ -35,6 +42,7 @@ class Summary:
         self.lost: Counter[str] = Counter()
         self.threads: dict[ThreadKey, ThreadSlices] = {}
         self.collectors: dict[ThreadKey, ThreadCollections] = defaultdict(ThreadCollections)
+        self.notes: set[str] = set()
         self.is_v8 = False
         self.has_call_stats = False
         self.has_ic_stats = False
@@ -67,9 +75,9 @@ class Summary:
         thread.add(piece)
         if "GC" in piece.name:
             self.collectors[key].add(piece)
-        elif piece.name == "V8.DeoptimizeCode":
+        elif kind := _OPTIMIZATIONS.get(piece.name):
             self._optimizations.append(
-                Optimization("deoptimize", piece.name, piece.pid, piece.start_us, wall_us=piece.wall_us)
+                Optimization(kind, piece.name, piece.pid, piece.start_us, wall_us=piece.wall_us)
             )
         if piece.args:
             match piece.name, piece.args:
@@ -77,8 +85,13 @@ class Summary:
                     self.pages[piece.pid] = url.partition("?")[0][:100]
             if UNFINISHED in piece.args:
                 self._unfinished.add((*key, piece.start_us))
-            if (counters := self._counters(piece.args)) is not None:
-                self._dumps.append(Dump("span", piece.name, *key, piece.start_us, piece.wall_us, counters))
+            self._add_dump(piece, piece.args)
+
+    def _add_dump(self, piece: Slice, args: dict[str, object]) -> None:
+        if (counters := self._counters(args)) is not None:
+            self._dumps.append(
+                Dump("span", piece.name, piece.pid, piece.tid, piece.start_us, piece.wall_us, counters)
+            )
 
     def _add_async(self, piece: Slice) -> None:
         key = (piece.name, piece.pid, piece.tid)
@@ -89,12 +102,16 @@ class Summary:
         self._async[key].total_us += piece.wall_us
         if piece.name == _REQUEST:
             self._requests.append(piece)
+        elif piece.args:
+            self._add_dump(piece, piece.args)
 
     def _add_mark(self, mark: Mark) -> None:
         if not mark.args:
             return
         if "ic-stats" in mark.args:
             self.has_ic_stats = True
+            if "ic_stats" in mark.category:
+                self.notes.add(_LAST_BATCH)
         elif mark.name == "V8.GCTraceGCNVP":
             self.collectors[mark.pid, mark.tid].add_record(mark)
         elif mark.name == DEOPTIMIZATION:
@@ -129,6 +146,10 @@ class Summary:
         except (msgspec.DecodeError, RecursionError):
             self.lost["garbled tables of call stats"] += 1
             return None
+        if "Python_Execution" in rows or _EXPORTED in self.notes:
+            self.notes.add(_EXPORTED)
+            self.is_v8 = self.has_call_stats = False
+            return None
         if rows:
             self.is_v8 = self.has_call_stats = True
         return {name: (int(count), us) for name, (count, us) in rows.items()}
@@ -153,7 +174,8 @@ class Summary:
             yield from collector.collections()
             if collector.garbled:
                 self.lost[GARBLED_RECORDS] += collector.garbled
-        yield from self._explained or self._optimizations
+        yield from self._explained
+        yield from (each for each in self._optimizations if each.kind == "optimize" or not self._explained)
 
     def _outermost(self, thread: ThreadSlices) -> Iterator[Dump]:
         for index in thread.roots:

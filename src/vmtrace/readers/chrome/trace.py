@@ -75,6 +75,7 @@ class ChromeTrace(Trace):
             "v8" if summary.is_v8 or any(event.name == "node" for event in pairing.metadata) else "other"
         )
         self.info = Info(source.name, runtime, processes=processes, lost=source.lost)  # type: ignore[arg-type]
+        self.info.notes += sorted(summary.notes)
         if pairing.unfinished:
             self.info.notes.append(
                 f"Spans that were open when the trace ended ({pairing.unfinished:,}) are closed there."
