@@ -1,7 +1,6 @@
 """Whatever the input, there is a result that says what it lacks, or a clear refusal."""
 
 import gzip
-import json
 import random
 
 import pytest
@@ -59,9 +58,10 @@ def test_mutations(tmp_path, format_):
     assert sum(results) > 30
 
 
-FOUND_BY_FUZZING = []
-
-
-@pytest.mark.parametrize("content", FOUND_BY_FUZZING, ids=range(len(FOUND_BY_FUZZING)))
-def test_what_fuzzing_found(tmp_path, content):
-    assert exercise(tmp_path, content if isinstance(content, bytes | str) else json.dumps(content))
+@pytest.mark.parametrize("field", ['"ts": 1050', '"dur": 5'])
+@pytest.mark.parametrize("value", ["1e18", "1e999", '"nan"'])
+def test_a_time_too_large_for_nanoseconds_is_garbled(tmp_path, field, value):
+    """Found by fuzzing: it overflowed the columns of an export."""
+    trace = read(tmp_path, TRACE.replace(field, f"{field.split()[0]} {value}"))
+    assert trace.info.lost == {"garbled events": 1}
+    assert max(piece.start_us + piece.wall_us for piece in trace.scan(Slice)) == 310

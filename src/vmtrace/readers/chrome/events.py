@@ -3,13 +3,14 @@
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from vmtrace.model.records import Mark, Slice
 
-MAX_TIME_US = 1e19
+MAX_TIME_US = 3e15
+"""Until 2065 in Unix time. Any difference or sum of two such times fits in 64 bits as nanoseconds."""
 GARBLED_EVENTS = "garbled events"
 UNPAIRED_ENDS = "ends of spans whose start is missing"
 UNFINISHED = "unfinished"
@@ -32,8 +33,8 @@ class Event(Struct, gc=False):
     cat: str | None = None
     pid: int | str = 0
     tid: int | str = 0
-    ts: Annotated[float, Meta(ge=-MAX_TIME_US, le=MAX_TIME_US)] | None = None
-    dur: Annotated[float, Meta(ge=-MAX_TIME_US, le=MAX_TIME_US)] | None = None
+    ts: float | None = None
+    dur: float | None = None
     id: Any = None
     id2: Any = None
     args: Any = None
@@ -87,7 +88,7 @@ class Pairing:
             if phase == "M" or event.cat == "__metadata":
                 self.metadata.append(event)
                 continue
-            if event.ts is None:
+            if event.ts is None or not abs(event.ts) + abs(event.dur or 0) < MAX_TIME_US:
                 self.lost[GARBLED_EVENTS] += 1
                 continue
             pid, tid = self._number(event.pid), self._number(event.tid)

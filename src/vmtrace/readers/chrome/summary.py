@@ -24,7 +24,7 @@ _OPTIMIZATIONS: dict[str, Literal["optimize", "deoptimize"]] = {
     "V8.MaglevConcurrentPrepare": "optimize",
     "V8.DeoptimizeCode": "deoptimize",
 }
-_Amount = Annotated[float, msgspec.Meta(ge=0, le=MAX_TIME_US / 100)]
+_Amount = Annotated[float, msgspec.Meta(ge=0, le=MAX_TIME_US)]
 _Table = dict[str, tuple[_Amount, _Amount]]
 ThreadKey = tuple[int, int]
 
