@@ -22,8 +22,6 @@ def print_timeline(out: Terminal, timeline: Timeline, limit: int | None, *, has_
         print_groups(out, "Parsing and compiling JavaScript", timeline.phases, shares=False)
     else:
         print_groups(out, "Groups of trace events", timeline.groups)
-        if timeline.groups:
-            out.line("Time outside every trace event is in no share.", style="dim", indent=2)
         _print_slices(out, timeline, limit)
     samples = sum(row.own for row in timeline.samples)
     out.ranking(
@@ -58,6 +56,8 @@ def print_groups(out: Terminal, title: str, groups: Sequence[SliceRow], *, share
         ],
         None,
     )
+    if shares and groups:
+        out.line("Time outside every trace event is in no share.", style="dim", indent=2)
 
 
 def _print_slices(out: Terminal, timeline: Timeline, limit: int | None) -> None:

@@ -157,11 +157,12 @@ class Summary:
     def records(self, thread_names: dict[ThreadKey, str]) -> Iterator[Record]:
         """Times stay as they were added."""
         dumps = [_with_breakdown(dump) for dump in self._dumps] if self.has_call_stats else []
+        serving = {(request.pid, request.tid) for request in self._requests}
         for key, thread in self.threads.items():
             thread.nest()
             background = self.is_v8 and _is_background(thread, thread_names.get(key))
             yield from thread.totals(background)
-            if not background and not self.has_call_stats:
+            if not (background or self.has_call_stats or key in serving):
                 dumps += self._outermost(thread)
         dumps += map(self._request, self._requests)
         dumps.sort(key=lambda dump: dump.start_us)

@@ -51,7 +51,7 @@ def content_of(traces: Sequence[Trace], before: Sequence[Trace] = (), title: str
     shown = _as_reported(totals)
     gc = _gc_of(trace, paths)
     ic = _ic_of(trace, paths)
-    events = events_of(trace, paths) if totals.counters else None
+    events = events_of(trace, paths) if totals.counters or totals.events else None
 
     lost, notes = merged_caveats([trace.info])
     notes += totals.notes + (gc.notes if gc else [])
@@ -65,7 +65,7 @@ def content_of(traces: Sequence[Trace], before: Sequence[Trace] = (), title: str
         )
     if len(shown.functions) < len(totals.functions):
         notes.append(f"These are the largest {MOST_FUNCTIONS:,} of {len(totals.functions):,} functions.")
-    if not (totals.counters or totals.timeline or gc or ic):
+    if not totals.counters and (totals.runtime == "v8" or not (totals.timeline or gc or ic)):
         notes += why_empty([trace.info])
     kinds = totals.events.keys() - {"script"}
     return Content(

@@ -9,7 +9,7 @@ async function unpackContent() {
 
 function showViews(content) {
   const { totals, events, gc, ic, diff } = content;
-  const hasSlices = totals.timeline?.slices.length > 0 || totals.timeline?.async_slices.length > 0;
+  const hasSlices = ["slices", "async_slices", "samples"].some((key) => totals.timeline?.[key].length > 0);
   const views = [
     diff && ["diff", "Changes", diffView],
     (totals.counters.length > 0 || totals.functions.length > 0 || !(gc || ic || hasSlices)) && ["overview", "Overview", overviewView],

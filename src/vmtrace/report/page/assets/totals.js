@@ -90,6 +90,10 @@ function countersView({ totals }) {
 /** Another tool's trace, such as Node's, which may have slices and no counters. */
 function slicesView({ totals: { timeline } }) {
   const figureColumns = [timeColumn("Self time", "self_us"), countColumn("Count", "count")];
+  const background = timeline.groups.some((row) => row.background_self_us > 0) ? [timeColumn("In background", "background_self_us")] : [];
+  const threadColumns = [textColumn("Thread", "name"), textColumn("Process", "pid"), timeColumn("Time", "self_us")];
+  const sampleColumns = [textColumn("Function", "name"), countColumn("On top", "own"), countColumn("On the stack", "total")];
+  const samples = timeline.samples.map(({ site: [name, file, line], ...row }) => ({ ...row, name: file ? `${name} (${file}:${line})` : name }));
   const named = [textColumn("Slice", "name"), textColumn("Group", "group")];
   const total = timeColumn("Total time", "total_us");
   const searchText = (row) => `${row.name} ${row.group}`;
@@ -97,11 +101,13 @@ function slicesView({ totals: { timeline } }) {
   return [
     el(
       "div.halves",
-      listing("Groups", [textColumn("Group", "name"), ...figureColumns], timeline.groups),
-      listing("Compiler phases", [textColumn("Phase", "name"), ...figureColumns], timeline.phases),
+      listing("Groups", [textColumn("Group", "name"), ...figureColumns, ...background], timeline.groups),
+      listing("Compiler phases", [textColumn("Phase", "name"), ...figureColumns, ...background], timeline.phases),
     ),
-    listing("Slices", [...named, ...figureColumns, total], timeline.slices, { sortedBy: "Self time", searchText }),
+    listing("Slices", [...named, ...figureColumns, ...background, total], timeline.slices, { sortedBy: "Self time", searchText }),
     listing("Async slices", [...named, total, figureColumns[1]], timeline.async_slices, { searchText }),
+    listing("Processes and threads", threadColumns, timeline.threads.map((row) => ({ ...row, pid: String(row.pid) }))),
+    listing("Samples of the profiler", sampleColumns, samples),
   ];
 }
 
