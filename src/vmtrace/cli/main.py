@@ -56,6 +56,7 @@ def _command_line(names: Iterable[str]) -> Callable[..., object]:
         app.command(name, cls=getattr(module, "COMMAND_CLASS", None))(module.command)
     group = cast("TyperGroup", typer.main.get_command(app))
     for command in group.commands.values():
+        command.short_help = (command.help or "").partition("\n")[0]  # Wrapped, where it would be cut short.
         for option in command.params:
             if isinstance(option, TyperOption):
                 # Typer's own prefix would name the variable after the parameter, not after the option.
