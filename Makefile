@@ -12,7 +12,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILED_SOURCES := $(shell find src -name '*.pxd' -o -name '*.h') $(shell grep -rlE '^(import|from) cython' src --include='*.py')
 
-.PHONY: demo test build lint bench clean
+.PHONY: demo test test-install build lint bench clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: build
@@ -23,6 +23,10 @@ demo: build
 # To run some of the tests: make test TESTS=tests/run
 test: build $(VENV)/.group-test
 	$(BIN)/python -m pytest $(TESTS)
+
+# Builds what is committed, twice, and installs it outside the checkout.
+test-install: build $(VENV)/.group-test
+	TEST_INSTALL=1 $(BIN)/python -m pytest tests/run/test_installing.py
 
 build: $(VENV)/.built
 
