@@ -25,6 +25,8 @@ def each_line(change):
 
 SAVINGS = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "colours": each_line("\x1b[36mweb-1  |\x1b[0m {}\x1b[0m".format),
     "bom": lambda text: text.encode("utf-8-sig"),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "gzip": lambda text: gzip.compress(text.encode()),

@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -84,7 +85,7 @@ class Source:
     def lines(self) -> Iterator[str]:
         """Yield each line as text, without its ending."""
         for batch in self.line_batches():
-            yield from b"\n".join(batch).decode(errors="replace").split("\n")
+            yield from b"\n".join(batch).replace(b"\r", b"\n").decode(errors="replace").split("\n")
 
     def _unpacked_blocks(self) -> Iterator[bytes]:
         with (
@@ -136,8 +137,8 @@ class _DockerLine(msgspec.Struct):
 
 
 def printed_text(line: str) -> str:
-    """Docker stores each line of a container's output inside an object of JSON."""
+    """A line without its colours, and without the object of JSON that Docker stores it in."""
     if line.startswith('{"log":'):
         with contextlib.suppress(msgspec.DecodeError, RecursionError):
-            return msgspec.json.decode(line, type=_DockerLine).log
-    return line
+            line = msgspec.json.decode(line, type=_DockerLine).log
+    return re.sub(r"\x1b\[[\d;]*[mK]", "", line) if "\x1b" in line else line

@@ -139,9 +139,9 @@ class Summary:
             return None
         try:
             rows = (
-                msgspec.json.decode(table, type=_Table)
+                msgspec.json.decode(table, type=_Table, strict=False)
                 if isinstance(table, str)
-                else msgspec.convert(table, _Table)
+                else msgspec.convert(table, _Table, strict=False)
             )
         except (msgspec.DecodeError, RecursionError):
             self.lost["garbled tables of call stats"] += 1
