@@ -75,7 +75,7 @@ def test_diff_takes_the_best_that_both_sides_have(run, before, after, row):
 def test_sites_in_generated_code_are_ranked(run, name):
     result = run("ic", SAMPLES / name, "--json")
     assert result["sites"][0]["state"] == "megamorphic"
-    assert sum(site["type"] == "LoadIC" for site in result["sites"]) > 400
+    assert sum(site["function_name"].startswith("get") for site in result["sites"]) > 400
     assert any("full batches" in note for note in result["notes"])
 
 

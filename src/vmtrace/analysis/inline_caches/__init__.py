@@ -160,8 +160,8 @@ def _why_hidden_v8(site: Evidence, found: Diagnosis) -> str | None:
     if found is HEALTHY:
         return "healthy"
     first = site.first
-    if not first.script_name:  # Code from eval or `new Function` has no script, but it has lines.
-        return None if (first.line_num or 0) > 0 else "library"
+    if not first.script_name:  # Code from eval has no script. Code from Node's snapshot has no name either.
+        return None if first.function_name else "library"
     return "library" if _NOT_THE_USERS.match(first.script_name) else None
 
 
