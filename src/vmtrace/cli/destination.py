@@ -10,6 +10,7 @@ from typing import BinaryIO, cast
 
 from vmtrace.errors import VmtraceError
 from vmtrace.outputs import whole_file
+from vmtrace.report.progress import erase_bar
 
 
 def refuse_to_replace_input(output: str, inputs: Iterable[str]) -> None:
@@ -27,6 +28,8 @@ def refuse_to_replace_input(output: str, inputs: Iterable[str]) -> None:
 def output_file(path: str) -> Iterator[BinaryIO]:
     """A file that appears whole or not at all, gzipped if its name says so. "-" is standard output."""
     if path == "-":
+        if sys.stdout.isatty():
+            erase_bar()
         yield sys.stdout.buffer
         return
     with whole_file(path) as scratch, open(scratch, "wb", buffering=1 << 20) as file:

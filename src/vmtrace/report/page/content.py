@@ -16,7 +16,7 @@ from vmtrace.model.records import Function
 from vmtrace.model.trace import Trace, merged_caveats
 from vmtrace.report.page.events import Events, events_of, short_site
 from vmtrace.report.page.gc_charts import GcCharts, gc_charts_of
-from vmtrace.report.terminal import caveats
+from vmtrace.report.terminal import caveats, plain
 from vmtrace.report.totals import main_count, main_running_us, main_us, why_empty
 
 MOST_FUNCTIONS = 20_000
@@ -43,6 +43,8 @@ class Content(Struct):
 
 def content_of(traces: Sequence[Trace], before: Sequence[Trace] = (), title: str | None = None) -> Content:
     """Repeated runs all go into the comparison with `before`. The other views show the last of `traces`."""
+    for each in (*before, *traces):
+        each.info.source = plain(each.info.source)  # A file's name need not be UTF-8, but the page is.
     trace = traces[-1]
     name = os.path.basename(trace.info.source.rstrip(os.sep))
     paths = Paths([trace.info])
@@ -69,7 +71,7 @@ def content_of(traces: Sequence[Trace], before: Sequence[Trace] = (), title: str
         notes += why_empty([trace.info])
     kinds = totals.events.keys() - {"script"}
     return Content(
-        title=title or name,
+        title=plain(title or name),
         caveats=caveats(lost, dict.fromkeys(notes)),
         totals=replace(shown, functions=[replace(f, file=paths.short(f.file)) for f in shown.functions]),
         calls=_calls(trace, shown.functions) if shown.functions else [],

@@ -10,7 +10,6 @@ import msgspec
 
 from vmtrace.report.page.content import Content
 from vmtrace.report.page.events import without_fast_request_ids
-from vmtrace.report.terminal import plain
 
 _SCRIPTS = ("widgets", "charts", "totals", "events", "gc", "ic", "diff", "main")
 _CONTENT_BUDGET_BYTES = 4_700_000
@@ -25,7 +24,7 @@ def render(content: Content) -> str:
     style = _asset("uplot/uPlot.min.css") + _asset("page.css")
     template = jinja2.Environment(autoescape=True).from_string(_asset("page.html.j2"))
     return template.render(
-        title=plain(content.title),
+        title=content.title,
         content=packed,
         script=script,
         script_hash=_hash(script),

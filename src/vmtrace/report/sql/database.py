@@ -48,6 +48,8 @@ class Result:
     """The outcome of a statement. Its rows are streamed, until the connection runs another."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, statement: str) -> None:
+        if not connection.extract_statements(statement):
+            raise VmtraceError("The SQL holds no statement. Try SHOW TABLES.")
         description = connection.execute(statement).description or []
         self.columns = [name for name, *_ in description]
         types = [str(column[1]) for column in description]

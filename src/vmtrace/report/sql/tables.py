@@ -14,6 +14,7 @@ from vmtrace.model.records import TOP_LEVEL_KINDS, Dump
 from vmtrace.model.trace import Info, Process, Trace
 from vmtrace.report.sql.database import TableWriter, connect, sql_errors
 from vmtrace.report.sql.schema import TABLES, MakeRows
+from vmtrace.report.terminal import plain
 
 
 def tables_named_in(statement: str) -> list[str]:
@@ -66,7 +67,7 @@ class Tables:
         feeds: dict[type[Any], list[tuple[TableWriter, MakeRows | None]]] = defaultdict(list)
         for name in self.names:
             table = TABLES[name]
-            writer = TableWriter(self.connection, name, table.row_type, trace=info.source)
+            writer = TableWriter(self.connection, name, table.row_type, trace=plain(info.source))
             feeds[table.source or table.row_type].append((writer, table.rows))
 
         def feed(records: Iterable[Any]) -> None:
