@@ -86,7 +86,7 @@ def test_csv_goes_alone_to_standard_output(trace):
     [
         ("SELECT wall FROM events", "wall_us"),
         ("FROM evnts", "events"),
-("-- nothing", "SHOW TABLES"),
+        ("/* nothing */", "SHOW TABLES"),
         ("SELECT name::INT FROM events", "GET"),
     ],
 )

@@ -142,7 +142,10 @@ def test_names_stay_text_in_every_view(show):
 def test_the_files_name_stays_text(visit, tmp_path):
     trace = service(3).save(tmp_path / "<i id=planted>&amp;\udcff.json")
     vmtrace("view", trace, cwd=tmp_path)
-    assert visit(tmp_path / "vmtrace.html").locator("h1").inner_text() == r"vmtrace <i id=planted>&amp;\udcff.json"
+    assert (
+        visit(tmp_path / "vmtrace.html").locator("h1").inner_text()
+        == r"vmtrace <i id=planted>&amp;\udcff.json"
+    )
     assert (tmp_path / "vmtrace.html").stat().st_mode & 0o777 == 0o600
 
 

@@ -70,7 +70,7 @@ def main() -> None:
     watching.progress = progress
     try:
         _command_line(() if sys.argv[1:] == ["--version"] else chosen)(prog_name="vmtrace")
-    except VmtraceError as error:
+    except (VmtraceError, OSError) as error:  # Such as a full disk behind standard output.
         from vmtrace.report.terminal import plain
 
         erase_bar()

@@ -42,6 +42,10 @@ def sql_errors() -> Iterator[None]:
         yield
     except duckdb.Error as error:
         raise VmtraceError(" ".join(str(error).split("\n\nLINE ")[0].split())) from error
+    except RuntimeError as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):  # DuckDB wraps Ctrl-C.
+            raise error.__cause__ from None
+        raise
 
 
 class Result:
