@@ -31,7 +31,7 @@ def command(
     """  # noqa: E501  The help is wrapped to the terminal, but only where this text is not.
     from vmtrace.readers import open_traces
     from vmtrace.report.sql import results
-    from vmtrace.report.sql.database import Result, sql_errors
+    from vmtrace.report.sql.database import Result, sql_errors, stop_on_ctrl_c
     from vmtrace.report.sql.schema import why_empty
     from vmtrace.report.sql.tables import Tables, tables_named_in
 
@@ -42,6 +42,7 @@ def command(
         with progress("Running the query"):
             names = tables_named_in(sql)
             tables = Tables(open_traces(inputs), names or None)
+            stop_on_ctrl_c(tables.connection)
             result = Result(tables.connection, sql)
         notes = [reason for name in names if (reason := why_empty(name, tables.infos))]
         shown = itertools.islice(result.rows, most)

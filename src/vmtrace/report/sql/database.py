@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import re
+import signal
 import tempfile
 import typing
 import weakref
@@ -43,9 +44,19 @@ def sql_errors() -> Iterator[None]:
     except duckdb.Error as error:
         raise VmtraceError(" ".join(str(error).split("\n\nLINE ")[0].split())) from error
     except RuntimeError as error:
-        if isinstance(error.__cause__, KeyboardInterrupt):  # DuckDB wraps Ctrl-C.
-            raise error.__cause__ from None
+        if str(error) == "Query interrupted":  # What DuckDB makes of Ctrl-C.
+            raise KeyboardInterrupt from None
         raise
+
+
+def stop_on_ctrl_c(connection: duckdb.DuckDBPyConnection) -> None:
+    """Left to itself, DuckDB may first wait for its threads to finish the query."""
+
+    def stop(*_: object) -> None:
+        connection.interrupt()
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, stop)
 
 
 class Result:

@@ -12,7 +12,8 @@ const apartColumns = (rows) =>
     .map(([key, title]) => timeColumn(title, (row) => row[key] || null));
 
 function overviewView({ totals, events, gc, events_title }) {
-  const groups = totals.groups.filter(isRunning);
+  const allGroups = totals.groups.filter((row) => row.self_us > 0);
+  const groups = allGroups.filter(isRunning);
   const findings = [...totals.findings, ...adviceOf(gc)].sort((a, b) => b.cost_us - a.cost_us);
   const slowest = events?.all.slice(0, 5) ?? [];
   return [
@@ -35,9 +36,9 @@ function overviewView({ totals, events, gc, events_title }) {
             stack(groups.map((row) => [row.name, row.self_us])),
             table(
               [textColumn("Group", "name", (name) => swatch(name)), timeColumn("Self time", "self_us"), shareColumn(totals), countColumn("Count", "count")],
-              totals.groups,
+              allGroups,
             ),
-            groups.length < totals.groups.length && faint("Waiting is not running time, so it has no share."),
+            groups.length < allGroups.length && faint("Waiting is not running time, so it has no share."),
           ),
         totals.functions.length > 0 &&
           card(
