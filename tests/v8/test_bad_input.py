@@ -21,6 +21,7 @@ from vmtrace.model.records import Slice
         (b'{"name": "app", "version": "1.0.0"}', "not something that vmtrace reads"),
         (b'{"traceEvents":[{"ph":"X","na', "cut short"),
         (b'{"traceEvents":[1, "two", null]}', "garbled events"),
+        (b"[" + b'{"ph":"X","ts":@},' * 1_000_000, "damaged JSON"),
         (b"[" * 200_000, "deep"),
         (
             b'{"traceEvents":[{"ph":"X","ts":1,"dur":1,"args":' + b'{"a":' * 500 + b"1" + b"}" * 501 + b"]}",

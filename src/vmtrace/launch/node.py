@@ -84,6 +84,8 @@ def prepare_node(
     major = int(version[1])
     enabled, disabled = (_names(environment.get(f"VMTRACE_{key}", "")) for key in ("ENABLE", "DISABLE"))
     categories = [name for name in dict.fromkeys([*_DEFAULT_CATEGORIES, *enabled]) if name not in disabled]
+    if major > 22 and re.search(r"--trace[-_]gc( |$)", " ".join(command)):
+        disabled.append(f"{_D}gc")  # With this category on, newer V8 stops printing the lines asked for.
     wanted = [*_ALWAYS, *(each for name in categories for each in _TRACE_CATEGORIES.get(name, (name,)))]
     tracing = [
         "--trace-event-categories",

@@ -16,6 +16,7 @@ from vmtrace.readers.sources import CUT_SHORT, Source
 
 MAX_VALUE_CHARS = 256 << 20
 MAX_DEPTH = 100
+MAX_GARBLED_IN_A_ROW = 10_000
 _LOOKAHEAD_CHARS = 32
 """An error this close to the end of the text read so far may only mean that more is needed."""
 
@@ -58,7 +59,7 @@ class JsonStream:
         except EOFError:
             self._lost[CUT_SHORT] = 1
         except _DamagedError:
-            self._lost["damaged JSON outside the events"] = 1
+            self._lost["damaged JSON, unread from there on"] = 1
         except RecursionError:
             raise self._too_deep() from None
 
@@ -87,14 +88,19 @@ class JsonStream:
         self._at += 1
 
     def _events(self) -> Iterator[Any]:
+        garbled = 0
         while self._peek() not in ("]", ""):
             start = _OPENING.match(self._text, self._at) if self._opening is _EVENT_KEYS else None
             try:
                 element = self._value()
             except _DamagedError:
                 self._lost[GARBLED_EVENTS] = self._lost.get(GARBLED_EVENTS, 0) + 1
+                garbled += 1
+                if garbled > MAX_GARBLED_IN_A_ROW:
+                    raise
                 self._skip_to_next_event()
                 continue
+            garbled = 0
             if start:  # A tool starts all its events alike, which tells them from objects inside them.
                 self._opening = re.compile(re.escape(start[0]))
             if type(element) is dict and type(element.get("traceEvents")) is list:
