@@ -69,6 +69,7 @@ def test_the_program_behaves_as_it_does_untraced(cli, program, calls):
         run = cli.run(*options, program, status=plain.returncode)
         assert run.stdout == plain.stdout, run.stderr
         assert "Traceback" not in run.stderr
+        assert "unrecorded" not in run.stderr
         counted = calls_in(run, program)
         assert {name: counted.get(name) for name in calls} == calls, options
 
@@ -125,7 +126,8 @@ def test_standard_modules_can_be_shadowed(cli, on_pythonpath):
     command += [sys.executable, cli.write(source, "app/main.py")]
     run = cli.run("--", *command)
     assert "shadow json" in run.stdout
-    assert (run.stdout, run.stderr, run.calls("tick")) == (cli.execute(*command).stdout, "", 1)
+    plain = cli.execute(*command)
+    assert (run.stdout, run.stderr, run.calls("tick")) == (plain.stdout, plain.stderr, 1)
 
 
 @pytest.mark.parametrize("kilobytes", [4, 3000])

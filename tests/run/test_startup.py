@@ -16,6 +16,8 @@ from vmtrace.launch import command_line
 from vmtrace.launch.recording import HOOK_FOLDER
 
 WORK = "def work(): pass\nfor _ in range(7): work()\n"
+# In the environment of vmtrace itself, the folder's sitecustomize would run there too.
+WITH_SITE = ["sh", "-c", 'PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}site exec "$@"', "sh"]
 SURROUNDINGS = """
 import sys
 modules = sorted(sys.modules)
@@ -53,16 +55,16 @@ def test_the_path_and_the_modules_are_those_of_an_untraced_program(cli, python):
 def test_another_sitecustomize_runs_once_and_keeps_its_name(cli, python):
     cli.write("print('mine')\nMARK = 5", "site/sitecustomize.py")
     source = WORK + "import sitecustomize; print(sitecustomize.MARK)"
-    run = cli.run("--", python, "-c", source, env={"PYTHONPATH": cli.folder / "site"})
+    run = cli.run("--", *WITH_SITE, python, "-c", source)
     assert (run.stdout, run.stderr, run.calls("work")) == ("mine\n5\n", "", 7)
 
 
 def test_a_broken_sitecustomize_is_reported_as_usual(cli):
     cli.write("import not_there", "site/sitecustomize.py")
-    settings = {"PYTHONPATH": cli.folder / "site"}
-    run = cli.run("-c", WORK, env=settings)
+    command = [*WITH_SITE, sys.executable, "-c", WORK]
+    run = cli.run("--", *command)
     assert "not_there" in run.stderr
-    assert run.stderr == cli.execute(sys.executable, "-c", WORK, env=settings).stderr
+    assert run.stderr == cli.execute(*command).stderr
     assert run.calls("work") == 7
 
 

@@ -55,15 +55,20 @@ def test_every_finished_event_and_exact_counts(cli, death):
     """
     run = cli.record(source, status=DEATHS[death])
     assert (run.calls("tick"), run.calls("job")) == (6501, 2001)
-    jobs = [event["args"] for event in run.events(name="job", cat="runtime_stats") if event["ph"] != "e"]
+    jobs = dumps(run, "job")
     assert [(job["runtime-call-stats"]["step"][0], job.get("unfinished")) for job in jobs] == [
         (1, None)
     ] * 2001
-    (last,) = run.events(name="last", ph="X")
-    assert last["args"]["unfinished"]
-    counters = last["args"]["runtime-call-stats"]
+    (last,) = dumps(run, "last")
+    assert last["unfinished"]
+    counters = last["runtime-call-stats"]
     assert counters["step"][0] == 1
-    assert sum(time_us for _, time_us in counters.values()) == pytest.approx(last["dur"], abs=0.1)
+    assert sum(time_us for _, time_us in counters.values()) == pytest.approx(last["wall_us"], abs=0.1)
+
+
+def dumps(run, name):
+    events = run.events(name=name, cat="runtime_stats")
+    return [{"wall_us": event.get("dur"), **event["args"]} for event in events if event["ph"] != "e"]
 
 
 def finished_jobs(cli):
@@ -88,7 +93,7 @@ def test_the_program_is_killed_at_a_random_moment(cli, seed):
         process.terminate()
     run = Run(process.returncode, "", "", cli.folder / "vmtrace.json.gz")
     done = finished_jobs(cli)
-    jobs = [event["args"] for event in run.events(name="job") if not event["args"].get("unfinished")]
+    jobs = [job for job in dumps(run, "job") if not job.get("unfinished")]
     numbers = sorted(job["args"]["number"] for job in jobs)
     assert numbers in (list(range(1, done + 1)), list(range(1, done + 2)))
     assert done * 200 <= run.calls("tick") <= (done + 1) * 200

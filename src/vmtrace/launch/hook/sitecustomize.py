@@ -17,6 +17,7 @@ this_module = sys.modules.pop("sitecustomize")  # Python 2 clears the globals of
 # The folder is gone once the run has ended, and a process that is started after that has nobody to report to.
 if os.path.isdir(spool):
     before = set(sys.modules)
+    loaded = False
     try:
         if sys.version_info < (3, 11):  # noqa: UP036
             raise ImportError
@@ -31,11 +32,14 @@ if os.path.isdir(spool):
             machinery._load_unlocked(spec)
         from vmtrace.recorder.session import start_from_environment
 
+        loaded = True
         start_from_environment()
     except Exception as error:
-        for name in set(sys.modules) - before:
-            del sys.modules[name]
-        reason = "" if isinstance(error, ImportError) else repr(error)
+        reason = str(error)
+        if not loaded:
+            reason = ""
+            for name in set(sys.modules) - before:
+                del sys.modules[name]
         try:
             with open(os.path.join(spool, str(os.getpid()) + ".unrecorded"), "w") as note:
                 note.write("\n".join([sys.version.split()[0], reason, sys.executable]))
