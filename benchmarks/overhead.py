@@ -86,16 +86,20 @@ STEADY = {
     "control": (untraced, 1),
     "stopped": (stopped, 1),
     "no-functions": (recording(disable=["functions"]), 1),
+    "ic-stats": (recording(enable=["ic_stats"], disable=["functions"]), 1),
     "defaults": (recording(), 1),
     "native": (recording(enable=["native"]), 4),
     "cprofile-py": (cprofile(builtins=False), 8),
     "cprofile": (cprofile(builtins=True), 8),
     "yappi": (with_yappi, 16),
 }
+POLLED = {"ic-stats"}
+"""A thread works now and then, which a median would hide. These get the mean, with the time between turns."""
 TIMELINES = {"timeline": recording(enable=["timers", "native"]), "viztracer": with_viztracer}
 LEGEND = """
 control: untraced again     stopped: after stop()     no-functions: --disable functions
-native: --enable native     timeline: --enable timers,native     cprofile-py: cProfile without builtins"""
+native: --enable native     timeline: --enable timers,native     cprofile-py: cProfile without builtins
+ic-stats: --enable ic_stats --disable functions"""
 
 
 def cpu_seconds(step):
@@ -109,6 +113,11 @@ def take_turns(configuration, step, path):
         for _ in range(3):  # Copy the shared pages, and let the interpreter specialize again.
             configured_step()
         yield
+        last = time.process_time()
+        while path.name in POLLED:
+            configured_step()
+            before, last = last, time.process_time()
+            yield last - before
         while True:
             yield cpu_seconds(configured_step)
 
@@ -132,7 +141,10 @@ def steady_ratios(step, names, seconds, folder):
                 for name in times.keys() - {"untraced"}:
                     ratios[name].append(times[name] / times["untraced"])
                 round_number += 1
-    return {name: statistics.median(values) for name, values in ratios.items()}
+    return {
+        name: (statistics.fmean if name in POLLED else statistics.median)(values)
+        for name, values in ratios.items()
+    }
 
 
 def timeline(name, step, steps, folder):
@@ -176,6 +188,8 @@ def targets(mean, worst, size):
     if "no-functions" in mean:
         yield "--disable functions", mean["no-functions"] - 1, 0.025, "{:+.1%}"
         yield "--disable functions, worst workload", worst["no-functions"] - 1, 0.05, "{:+.1%}"
+    if "ic-stats" in mean:
+        yield "--enable ic_stats --disable functions, worst workload", worst["ic-stats"] - 1, 0.1, "{:+.1%}"
     if "stopped" in mean:
         yield "after stop()", mean["stopped"] - 1, 0.01, "{:+.1%}"
     if "defaults" in mean:

@@ -149,7 +149,10 @@ def _why_hidden(site: Evidence, found: Diagnosis, paths: Paths) -> str | None:
         return "healthy"
     if (site.estimated_executions or 0) * found.share < MIN_SLOW_RUNS:
         return "cold"
-    if all(paths.is_library(file or site.first.script_name) for file in found.files or [None]):
+    script = site.first.script_name
+    # Generated code, such as a dataclass's __init__, belongs to whoever owns the classes that it sees.
+    owners = [receiver.file for receiver in site.receivers.values() if script.startswith("<")]
+    if all(paths.is_library(file or script) for file in found.files or owners or [None]):
         return "library"
     return None if found.fix else "no known fix"
 
