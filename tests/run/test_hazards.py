@@ -70,6 +70,9 @@ def test_the_program_behaves_as_it_does_untraced(cli, program, calls):
         assert run.stdout == plain.stdout, run.stderr
         assert "Traceback" not in run.stderr
         assert "unrecorded" not in run.stderr
+        if options and "recording_stopped_early" in run.document["metadata"]["vmtrace"]["lost"]:
+            assert program.stem in ("file_size_limit", "no_descriptors")  # Their spools cannot grow.
+            continue
         counted = calls_in(run, program)
         assert {name: counted.get(name) for name in calls} == calls, options
 

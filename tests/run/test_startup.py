@@ -72,7 +72,7 @@ def test_an_interpreter_without_vmtrace_gets_the_api_but_not_our_dependencies(cl
     source = """
         import importlib.util, vmtrace
         with vmtrace.span("borrowed"):
-            print([name for name in ("msgspec", "typer", "rich") if importlib.util.find_spec(name)])
+            print([name for name in ("msgspec", "click", "rich") if importlib.util.find_spec(name)])
     """
     run = cli.run("--", bare_python, cli.write(source))
     assert (run.stdout, len(run.events(name="borrowed"))) == ("[]\n", 1)

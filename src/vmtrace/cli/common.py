@@ -3,20 +3,20 @@
 import sys
 from typing import Annotated
 
-import typer
+from vmtrace.cli.parameters import Argument, Option
 
 _INPUT_HELP = "A trace, a spool folder, or a file from Node or Chrome. - is standard input."
 
-Input = Annotated[str, typer.Argument(metavar="INPUT", help=_INPUT_HELP, show_default=False)]
-Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help=_INPUT_HELP, show_default=False)]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of tables.")]
+Input = Annotated[str, Argument(metavar="INPUT", help=_INPUT_HELP)]
+Inputs = Annotated[list[str], Argument(metavar="INPUT...", help=_INPUT_HELP)]
+Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
 Event = Annotated[
     str | None,
-    typer.Option("--event", metavar="TEXT", help="Only top-level events whose name contains this."),
+    Option("--event", metavar="TEXT", help="Only top-level events whose name contains this."),
 ]
 Limit = Annotated[
     int | None,
-    typer.Option(
+    Option(
         "--limit", "-n", min=0, metavar="N", help="Rows per table; 0 for all. JSON has all unless you ask."
     ),
 ]

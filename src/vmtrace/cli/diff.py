@@ -4,17 +4,16 @@ import re
 import sys
 from typing import Annotated
 
-from typer import Argument, Exit, Option
-
 from vmtrace.cli.common import Json, Limit, print_json, row_limit
+from vmtrace.cli.parameters import Argument, Option
 from vmtrace.errors import VmtraceError
 
 _SIDE = "A trace, or a folder of repeated runs."
 
 
 def command(
-    before: Annotated[str, Argument(metavar="BEFORE", help=_SIDE, show_default=False)],
-    after: Annotated[str, Argument(metavar="AFTER", help=_SIDE, show_default=False)],
+    before: Annotated[str, Argument(metavar="BEFORE", help=_SIDE)],
+    after: Annotated[str, Argument(metavar="AFTER", help=_SIDE)],
     fail_over: Annotated[
         str | None,
         Option(
@@ -53,7 +52,7 @@ def command(
     else:
         print_comparison(Terminal(), comparison, end)
     if comparison.failed:
-        raise Exit(1)
+        sys.exit(1)
 
 
 def _percentage(text: str) -> float:

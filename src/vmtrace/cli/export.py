@@ -6,10 +6,9 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from vmtrace.cli.common import Inputs
 from vmtrace.cli.destination import output_file, refuse_to_replace_input
+from vmtrace.cli.parameters import Option
 from vmtrace.errors import VmtraceError
 from vmtrace.outputs import whole_file
 from vmtrace.report.progress import progress
@@ -44,7 +43,7 @@ def command(
     inputs: Inputs,
     output: Annotated[
         str,
-        typer.Option(
+        Option(
             "--output",
             "-o",
             metavar="FILE",
@@ -52,11 +51,11 @@ def command(
         ),
     ],
     format: Annotated[
-        Format | None, typer.Option("--format", "-f", help="By default, taken from the extension.")
+        Format | None, Option("--format", "-f", help="By default, taken from the extension.")
     ] = None,
     table: Annotated[
         str | None,
-        typer.Option(
+        Option(
             metavar="NAME",
             help="For Parquet and CSV. By default the one that FILE is named for, or counters.",
         ),

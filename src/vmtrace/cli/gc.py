@@ -3,9 +3,8 @@
 import sys
 from typing import Annotated
 
-from typer import Option
-
 from vmtrace.cli.common import Inputs, Json, print_json
+from vmtrace.cli.parameters import Option
 from vmtrace.errors import VmtraceError
 
 

@@ -2,16 +2,15 @@
 
 from typing import Annotated
 
-import typer
-
 from vmtrace.cli.common import Input, Json, Limit, print_json, row_limit
+from vmtrace.cli.parameters import Option
 
 
 def command(
     path: Input,
     everything: Annotated[
         bool,
-        typer.Option("--all", help="Also list cold and healthy sites, and those that you cannot change."),
+        Option("--all", help="Also list cold and healthy sites, and those that you cannot change."),
     ] = False,
     limit: Limit = None,
     as_json: Json = False,

@@ -1,20 +1,21 @@
 """Argument parsing for commands that end in a program, whose own options must reach it untouched."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument
-from typer.core import TyperCommand
+import click
 
-Program = Annotated[list[str] | None, Argument(hidden=True)]
+from vmtrace.cli.parameters import Argument
+
+Program = Annotated[list[str] | None, Argument(metavar="PROGRAM")]
 
 
-class ProgramCommand(TyperCommand):
+class ProgramCommand(click.Command):
     """Everything from the script, `-m`, `-c` or `--` onward becomes the command's one list argument."""
 
-    def collect_usage_pieces(self, ctx: Any) -> list[str]:  # noqa: ANN401
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return ["[OPTIONS] (SCRIPT | -m MODULE | -c CODE | -- COMMAND) [ARGS]..."]
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:  # noqa: ANN401
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         takes_value = {
             name for option in self.params if not getattr(option, "is_flag", True) for name in option.opts
         }

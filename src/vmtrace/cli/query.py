@@ -4,9 +4,8 @@ import itertools
 import sys
 from typing import Annotated
 
-import typer
-
 from vmtrace.cli.common import Inputs, Json, Limit, row_limit
+from vmtrace.cli.parameters import Argument, Option
 from vmtrace.errors import VmtraceError
 from vmtrace.report.progress import progress
 from vmtrace.report.terminal import Terminal
@@ -14,9 +13,9 @@ from vmtrace.report.terminal import Terminal
 
 def command(
     inputs: Inputs,
-    sql: Annotated[str, typer.Argument(metavar="SQL", help="In DuckDB's dialect.", show_default=False)],
+    sql: Annotated[str, Argument(metavar="SQL", help="In DuckDB's dialect.")],
     as_json: Json = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV instead of a table.")] = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV instead of a table.")] = False,
     limit: Limit = None,
 ) -> None:
     """Ask a question in SQL.

@@ -3,9 +3,8 @@
 from enum import StrEnum
 from typing import Annotated
 
-from typer import Option
-
 from vmtrace.cli.common import Event, Inputs, Json, Limit, print_json, row_limit
+from vmtrace.cli.parameters import Option
 from vmtrace.errors import VmtraceError
 
 

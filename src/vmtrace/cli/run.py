@@ -6,8 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import Annotated
 
-from typer import Option
-
+from vmtrace.cli.parameters import Option
 from vmtrace.cli.program import Program, ProgramCommand
 from vmtrace.errors import VmtraceError
 

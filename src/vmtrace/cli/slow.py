@@ -3,9 +3,8 @@
 import gc
 from typing import Annotated
 
-from typer import Option
-
 from vmtrace.cli.common import Event, Input, Json, print_json, row_limit
+from vmtrace.cli.parameters import Option
 
 
 def command(

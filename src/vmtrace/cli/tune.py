@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
-from typer import Option
-
 from vmtrace.cli.common import Json, print_json
+from vmtrace.cli.parameters import Option
 from vmtrace.cli.program import Program, ProgramCommand
 
 COMMAND_CLASS = ProgramCommand

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from vmtrace.cli.common import Input
 from vmtrace.cli.destination import output_file, refuse_to_replace_input
+from vmtrace.cli.parameters import Argument, Option
 from vmtrace.errors import VmtraceError
 from vmtrace.report.progress import progress
 from vmtrace.report.terminal import Terminal, plain
@@ -28,25 +27,21 @@ def command(
     path: Input,
     after: Annotated[
         str | None,
-        typer.Argument(
-            metavar="[AFTER]", help="A later trace or folder of runs, to compare with.", show_default=False
-        ),
+        Argument(metavar="[AFTER]", help="A later trace or folder of runs, to compare with."),
     ] = None,
     output: Annotated[
         str | None,
-        typer.Option("--output", "-o", metavar="FILE.html", help=f"By default {DEFAULT_OUTPUT}."),
+        Option("--output", "-o", metavar="FILE.html", help=f"By default {DEFAULT_OUTPUT}."),
     ] = None,
     open_browser: Annotated[
         bool | None,
-        typer.Option(
+        Option(
             "--open/--no-open",
-            envvar="VMTRACE_OPEN",
             help="Start a browser. By default, only on a terminal and without -o.",
-            show_default=False,
         ),
     ] = None,
     perfetto: Annotated[
-        bool, typer.Option("--perfetto", help="Show the timeline in the Perfetto UI instead.")
+        bool, Option("--perfetto", help="Show the timeline in the Perfetto UI instead.")
     ] = False,
 ) -> None:
     """Make one HTML file that shows everything and works offline.
