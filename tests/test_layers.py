@@ -10,6 +10,8 @@ import vmtrace
 
 PACKAGE = Path(vmtrace.__file__).parent
 SHARED_BY_ALL = {"errors", "outputs", "__version__"}
+# Only names of modules, which tell the recorder what to load when a framework is imported.
+TABLE = "vmtrace.integrations.AUTOMATIC"
 MAY_IMPORT = {
     "model": set(),
     "recorder": set(),
@@ -43,7 +45,7 @@ def test_every_package_has_a_place():
 @pytest.mark.parametrize("layer", MAY_IMPORT)
 def test_a_layer_imports_only_those_below_it(layer):
     allowed = {layer, *MAY_IMPORT[layer], *SHARED_BY_ALL}
-    ours = [(file, name) for file, name in imports(layer) if name.startswith("vmtrace.")]
+    ours = [(file, name) for file, name in imports(layer) if name.startswith("vmtrace.") and name != TABLE]
     assert [(file, name) for file, name in ours if name.split(".")[1] not in allowed] == []
 
 
