@@ -6,10 +6,49 @@ TYPE_CHECKING = False  # Importing `typing` for it would take longer than the re
 if TYPE_CHECKING:
     from collections.abc import Iterable
     from os import PathLike
+    from typing import Unpack
 
     from IPython.core.interactiveshell import InteractiveShell
 
+    from vmtrace.recorder.recording import Options, Recording
     from vmtrace.report.sql.tables import Tables
+
+__all__ = ["counter", "instant", "load", "record", "span", "start", "stop", "timer"]
+
+try:
+    from vmtrace.recorder._core import counter, instant, span, timer
+except ImportError as error:  # Reading traces needs no compiled module.
+    _not_compiled = str(error)
+
+    def __getattr__(name: str) -> object:
+        if name in __all__:
+            raise ImportError(f"vmtrace.{name} needs the compiled module: {_not_compiled}")
+        raise AttributeError(f"module 'vmtrace' has no attribute {name!r}")
+
+
+def record(path: "str | PathLike[str]" = "vmtrace.json.gz", **options: "Unpack[Options]") -> "Recording":
+    """A context manager that records its block, in every thread, and saves the trace to `path`."""
+    from vmtrace.recorder._core import unrecorded
+
+    with unrecorded():
+        from vmtrace.recorder.recording import Recording
+
+        return Recording(path, **options)
+
+
+def start(path: "str | PathLike[str]" = "vmtrace.json.gz", **options: "Unpack[Options]") -> "Recording":
+    """Record until `stop()` or exit. If `path` is a folder, it can be read while the program runs."""
+    return record(path, **options).start()
+
+
+def stop() -> str | None:
+    """Save the latest recording that the program started. Returns its path, or None if there is none."""
+    from vmtrace.recorder._core import unrecorded
+
+    with unrecorded():
+        from vmtrace.recorder.recording import stop_latest
+
+    return stop_latest()
 
 
 def load(

@@ -30,3 +30,22 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[Path]:
             Path(scratch).unlink(missing_ok=True)
     except OSError as error:
         raise VmtraceError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def check_writable(path: str) -> None:
+    """Refuse now what `whole_file` would refuse later."""
+    if os.path.exists(path) and not os.access(path, os.W_OK):
+        raise VmtraceError(f"Cannot write {path}: it is read-only.")
+    if os.path.isfile(path) or not os.path.exists(path):
+        try_writing(path, os.path.dirname(os.path.realpath(path)))
+
+
+def try_writing(path: str, folder: str, *, create: bool = False) -> None:
+    try:
+        if create:
+            os.makedirs(folder, exist_ok=True)
+        with contextlib.suppress(FileNotFoundError):
+            os.stat(path)  # Fails if the name is too long, or a loop of links.
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise VmtraceError(f"Cannot write {path}: {error.strerror}.") from error

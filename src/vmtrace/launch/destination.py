@@ -1,12 +1,11 @@
 """Where the traces of a run will go. A bad place is refused before the program starts, not after an hour."""
 
-import contextlib
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from vmtrace.errors import VmtraceError
+from vmtrace.outputs import check_writable, try_writing
 
 
 def single_output(path: str, command: Sequence[str]) -> str:
@@ -20,10 +19,7 @@ def single_output(path: str, command: Sequence[str]) -> str:
         os.path.exists(word) and os.path.samefile(word, path) for word in command
     ):
         raise VmtraceError(f"Will not write the trace over {path}, which the command uses. Change -o.")
-    if os.path.exists(path) and not os.access(path, os.W_OK):
-        raise VmtraceError(f"Cannot write {path}: it is read-only.")
-    if os.path.isfile(path) or not os.path.exists(path):
-        _try_writing(path, os.path.dirname(os.path.realpath(path)))
+    check_writable(path)
     return path
 
 
@@ -33,18 +29,7 @@ def repeated_outputs(folder: str, count: int) -> list[str]:
             f"{folder} already holds traces, which `vmtrace diff` would mix with the new ones. "
             "Remove them or choose another folder."
         )
-    _try_writing(folder, folder, create=True)
+    try_writing(folder, folder, create=True)
     return [
         os.path.join(folder, f"run-{number:0{len(str(count))}}.json.gz") for number in range(1, count + 1)
     ]
-
-
-def _try_writing(path: str, folder: str, *, create: bool = False) -> None:
-    try:
-        if create:
-            os.makedirs(folder, exist_ok=True)
-        with contextlib.suppress(FileNotFoundError):
-            os.stat(path)  # Fails if the name is too long, or a loop of links.
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise VmtraceError(f"Cannot write {path}: {error.strerror}.") from error

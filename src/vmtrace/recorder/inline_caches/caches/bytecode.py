@@ -1,6 +1,5 @@
 """Decoding bytecode: which instructions have inline caches, and how deep the stack is at each."""
 
-
 import cython
 from cython.cimports.vmtrace.recorder.inline_caches.caches import native
 

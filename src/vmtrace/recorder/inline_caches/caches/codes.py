@@ -1,6 +1,5 @@
 """The code objects being watched. None is kept alive: each tells us when it is freed."""
 
-
 import cython
 from cython.cimports.vmtrace.recorder.inline_caches.caches import native
 

@@ -1,6 +1,5 @@
 """Events as JSON text, in batches. The json module is Python code, which may not run here."""
 
-
 import cython
 from cython.cimports.vmtrace.recorder.inline_caches.caches import native
 

@@ -4,7 +4,6 @@ A hit changes nothing. A miss lowers the site's counter, and so does each run of
 specialized. So a site whose cache moves from poll to poll is a suspect, whatever its opcode says.
 """
 
-
 import cython
 from cython.cimports.vmtrace.recorder.inline_caches.caches import native
 

@@ -1,6 +1,5 @@
 """What one site sees during a burst: its operands' classes, and how often a cache would have missed."""
 
-
 import cython
 from cython.cimports.vmtrace.recorder.inline_caches.caches import native
 

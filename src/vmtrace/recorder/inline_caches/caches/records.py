@@ -1,6 +1,5 @@
 """The text of a transition, in V8's layout, and of the optimization events of one function."""
 
-
 import cython
 from cython.cimports.vmtrace.recorder.inline_caches.caches import native
 

@@ -4,7 +4,6 @@ Type watchers would not do: 3.11 has none, they do not name the attribute, they 
 beforehand, and they fall silent once a class is out of tags. So `type`'s own setter is wrapped.
 """
 
-
 import cython
 from cython.cimports.vmtrace.recorder.inline_caches.caches import native
 

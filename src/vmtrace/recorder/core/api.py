@@ -1,0 +1,273 @@
+"""`span`, `timer`, `instant` and `counter`, and what the integrations use."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import cython
+from cython.cimports.vmtrace.recorder.core.interpreter import Raw, start_the_world, stop_the_world
+from cython.cimports.vmtrace.recorder.core.layout import (
+    KIND_SPAN,
+    ORIGIN_TIMER,
+    NameRef,
+    TallyRef,
+    TextRef,
+    ThreadRef,
+)
+from cython.cimports.vmtrace.recorder.core.system import Literal, i64, u32
+
+from vmtrace.recorder.core.arguments import plain_arguments, plain_name, put_arguments, put_label
+from vmtrace.recorder.core.events import (
+    begin_scope,
+    close_timer,
+    end_startup,
+    leave_event,
+    open_event,
+    open_timer,
+    write_span,
+)
+from vmtrace.recorder.core.hooking import follow_greenlets
+from vmtrace.recorder.core.marks import category_is_on, plain_category
+from vmtrace.recorder.core.names import counter_name
+from vmtrace.recorder.core.scopes import Scope, close_scope, current_scope, set_scope
+from vmtrace.recorder.core.state import lock, spool, state, ticks_now, unlock
+from vmtrace.recorder.core.tallies import close_tally, live_tally, settle_help
+from vmtrace.recorder.core.threads import current_thread
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, Self, TypeVar
+
+    Decorated = TypeVar("Decorated", bound=Callable[..., Any])
+
+
+@cython.no_gc
+@cython.cclass
+class Region:
+    """A context manager and decorator. One may be entered again while open, by any thread or task."""
+
+    name: object
+    scope: Scope
+    reentries: cython.int
+
+    @cython.cfunc
+    def open(self, scope: Scope) -> cython.bint:
+        """Returns whether work that starts within should inherit the scope."""
+        return False
+
+    @cython.cfunc
+    def close(self, thread: ThreadRef, scope: Scope, is_own: cython.bint) -> cython.void:
+        pass
+
+    @cython.cfunc
+    def enter(self) -> Scope:
+        scope: Scope = Scope.__new__(Scope)
+        scope.owner = self
+        with cython.critical_section(self):
+            is_first: cython.bint = self.scope is None
+            if is_first:
+                self.scope = scope
+            else:
+                self.reentries += 1
+        if self.open(scope) or not is_first:
+            if scope.displaced is None:
+                scope.displaced = current_scope()
+            scope.is_shared = True
+            set_scope(scope)
+        return scope
+
+    @cython.cfunc
+    def take_scope(self) -> Scope:
+        scope: Scope = current_scope() if self.reentries else None  # type: ignore[assignment]
+        while scope is not None and scope.owner is not self:
+            scope = scope.displaced  # type: ignore[assignment]
+        with cython.critical_section(self):
+            if scope is None or scope is self.scope:
+                scope = self.scope  # type: ignore[assignment]
+                self.scope = None
+            else:
+                self.reentries -= 1
+        return scope
+
+    @cython.cfunc
+    def exit(self) -> Scope:
+        scope: Scope = self.take_scope()
+        if scope is None:
+            return scope
+        displaced: Scope = scope.displaced  # type: ignore[assignment]
+        close_scope(scope)
+        thread: ThreadRef = current_thread()
+        if thread and scope.session == spool.session:
+            if scope.thread == thread and scope.tid == thread.tid:
+                self.close(thread, scope, True)
+            else:
+                self.close_elsewhere(scope)
+        if scope.is_shared and current_scope() is scope:
+            set_scope(displaced)
+        return scope
+
+    @cython.cfunc
+    def close_elsewhere(self, scope: Scope) -> cython.void:
+        """A generator took it to another thread. Its own thread stands still while it is closed there."""
+        stop_the_world()
+        lock()
+        if current_thread() and scope.session == spool.session:
+            at_home: cython.bint = scope.thread.alive and scope.thread.tid == scope.tid
+            self.close(scope.thread if at_home else current_thread(), scope, False)
+        unlock()
+        start_the_world()
+
+    def __enter__(self) -> Self:
+        if state.active or state.forked:
+            self.enter()
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object, /) -> None:
+        if self.scope is not None or self.reentries:
+            self.exit()
+
+    def __call__(self, function: Decorated, /) -> Decorated:
+        from vmtrace.recorder.decorating import decorate
+
+        return decorate(function, self.copy)
+
+    def copy(self) -> Region:
+        raise NotImplementedError
+
+
+@cython.no_gc
+@cython.cclass
+class Span(Region):
+    category: object
+    arguments: object
+    kind: u32
+    top_level: cython.bint
+
+    @cython.cfunc
+    def describe_to(self, thread: ThreadRef, is_event: cython.bint) -> cython.void:
+        text: TextRef = cython.address(thread.text)
+        default: Literal = b'"runtime_stats"' if is_event else b'"span"'
+        put_label(text, cython.cast(Raw, self.category), default, cython.cast(Raw, self.name))
+        thread.label_length = text.length
+        put_arguments(text, cython.cast(Raw, self.arguments))
+
+    @cython.cfunc
+    def open(self, scope: Scope) -> cython.bint:
+        if self.category is not None and not category_is_on(self.category):
+            return False
+        thread: ThreadRef = current_thread()
+        if thread and not self.top_level and is_within_event(thread):
+            begin_scope(thread, scope, ticks_now())
+            return False
+        if thread and not spool.header.has_events:
+            end_startup()
+        follow_greenlets()
+        scope.displaced = current_scope()
+        thread = current_thread()
+        if not thread:
+            return False
+        self.describe_to(thread, True)
+        return open_event(thread, scope, self.kind) != cython.NULL
+
+    @cython.cfunc
+    def close(self, thread: ThreadRef, scope: Scope, is_own: cython.bint) -> cython.void:
+        now: i64 = ticks_now()
+        if not scope.is_event:
+            self.describe_to(thread, False)
+            write_span(thread, scope, now)
+            return
+        tally: TallyRef = live_tally(scope.place.event)
+        if tally:
+            leave_event(thread, scope, tally, now)
+            settle_help(tally)
+            self.note_result(tally)
+            close_tally(thread, tally, now)
+
+    @cython.cfunc
+    def note_result(self, tally: TallyRef) -> cython.void:
+        pass
+
+    def copy(self) -> Span:
+        return new_span(self.name, self.top_level, self.category, self.arguments)
+
+
+@cython.cfunc
+def is_within_event(thread: ThreadRef) -> cython.bint:
+    """A span is nested on its event's own thread, and in the work that a request hands to others."""
+    if thread.tally != thread.background:
+        return thread.tally != thread.base
+    lock()
+    event: TallyRef = live_tally(thread.place.event)
+    serves_request: cython.bint = event != cython.NULL and event.summary.kind != KIND_SPAN
+    unlock()
+    return serves_request
+
+
+@cython.cfunc
+@cython.inline
+def new_span(name: object, top_level: cython.bint, category: object, arguments: object) -> Span:
+    result: Span = Span.__new__(Span)
+    result.name = name
+    result.top_level = top_level
+    result.category = category
+    result.arguments = arguments
+    result.kind = KIND_SPAN
+    return result
+
+
+def span(
+    name: str | Any, /, *, top_level: bool | Any = False, category: str | Any = None, **args: object
+) -> Span:
+    """A named slice of time. The outermost one of a thread or task is a top-level event."""
+    arguments: object = plain_arguments(args) if args else None
+    return new_span(plain_name(name), top_level, plain_category(category), arguments)
+
+
+@cython.final
+@cython.no_gc
+@cython.cclass
+class Timer(Region):
+    counter: NameRef
+
+    @cython.cfunc
+    def open(self, scope: Scope) -> cython.bint:
+        if not self.counter:
+            prefix: Literal = b"User:" if is_reserved(self.name) else b""
+            self.counter = counter_name(prefix, cython.cast(Raw, self.name), ORIGIN_TIMER)
+        follow_greenlets()
+        scope.displaced = current_scope()
+        thread: ThreadRef = current_thread()
+        if thread:
+            open_timer(thread, scope, self.counter)
+        return thread != cython.NULL
+
+    @cython.cfunc
+    def close(self, thread: ThreadRef, scope: Scope, is_own: cython.bint) -> cython.void:
+        close_timer(thread, scope, is_own)
+
+    def copy(self) -> Timer:
+        result: Timer = timer(self.name)
+        result.counter = self.counter
+        return result
+
+
+RESERVED_NAMES = cython.declare(
+    frozenset,
+    frozenset(
+        "Python_Execution Await Nested Idle GC_Minor GC_Major Regex_Compile "  # noqa: SIM905
+        "Compile_Source Compile_Eval Compile_Unmarshal".split()
+    ),
+)
+
+
+@cython.cfunc
+def is_reserved(name: object) -> cython.bint:
+    text: str = str.__str__(name)  # type: ignore[arg-type]
+    return text in RESERVED_NAMES or text.startswith(("Import:", "User:"))
+
+
+def timer(name: str | Any, /) -> Timer:
+    """Charge the time within to the counter `name`, also while a task awaits."""
+    result: Timer = Timer.__new__(Timer)
+    result.name = plain_name(name)
+    return result

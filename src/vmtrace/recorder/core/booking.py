@@ -1,0 +1,207 @@
+"""Book each moment of a thread to one counter and one cause.
+
+A stretch is the time since the thread's place last changed. A short one counts as running. For a long
+one the scheduler is asked how much of it was spent off the CPU, and why.
+"""
+
+import cython
+from cython.cimports.vmtrace.recorder.core.interpreter import FREE_THREADED
+from cython.cimports.vmtrace.recorder.core.layout import (
+    CAUSE_AWAIT,
+    CAUSE_BLOCKING,
+    CAUSE_GC,
+    CAUSE_NESTED,
+    CAUSE_PYTHON,
+    CAUSE_STALLED,
+    NAME_AWAIT,
+    NAME_IDLE,
+    NAME_NESTED,
+    RowRef,
+    TallyRef,
+    ThreadRef,
+)
+from cython.cimports.vmtrace.recorder.core.system import (
+    CLOCK_PROCESS_CPUTIME_ID,
+    i64,
+    rarely,
+    this_thread,
+    u32,
+    voluntary_switches,
+)
+
+from vmtrace.recorder.core.culprits import blame_blocking, blame_gil, blame_loop, blame_pauses, paused_between
+from vmtrace.recorder.core.slices import current_track, write_slice
+from vmtrace.recorder.core.state import (
+    MILLISECOND,
+    calibrate,
+    lock,
+    read_clock,
+    spool,
+    state,
+    to_ns,
+    to_ticks,
+    unlock,
+)
+from vmtrace.recorder.core.tables import add_time, table_row
+
+# Less than this off the CPU is an interrupt, or the error of the two clocks.
+NOISE_NS = cython.declare(i64, 30_000)
+
+
+@cython.cfunc
+def sample_scheduler(thread: ThreadRef, now: i64) -> cython.void:
+    """Take the figures that only matter when the thread has been off the CPU. Only it can ask for them."""
+    thread.others_sampled_at = now
+    thread.others_cpu_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID) - thread.cpu_ns
+    thread.switches = voluntary_switches()
+    if now - spool.header.last_ticks > spool.header.last_ticks - spool.header.first_ticks >> 3:
+        lock()
+        calibrate()
+        unlock()
+
+
+@cython.cfunc
+def gil_wait(off_cpu: i64, others: i64, switches: i64) -> i64:
+    """An upper bound. A thread that waits for the GIL wakes once every switch interval, and only
+    waits while another runs. A call that blocks sleeps through, so it shows as a single switch.
+    """
+    if FREE_THREADED:
+        return 0
+    interval: i64 = to_ticks(state.switch_interval_ns)
+    if (
+        switches >= 4
+        and 4 * others > off_cpu
+        and switches * interval // 2 < off_cpu < 2 * switches * interval
+    ):
+        return off_cpu  # It woke like clockwork, so the holder was merely short of a CPU itself.
+    return max(0, min(off_cpu, others, switches * (interval + interval // 8)))
+
+
+@cython.cfunc
+def skip_calls(thread: ThreadRef, now: i64, ticks: i64) -> cython.void:
+    """Take time that was not theirs away from the running functions."""
+    ticks = min(ticks, now - thread.skipped - thread.last)
+    if state.functions and ticks > 0:
+        thread.skipped += ticks
+        if state.timers:
+            write_slice(thread, NAME_IDLE, current_track(thread), now - ticks, now)
+
+
+@cython.cfunc
+def book_off_cpu(thread: ThreadRef, now: i64, cause: u32) -> i64:
+    """Book the stretch's time off the CPU to its causes, and return what is left for `cause`."""
+    tally: TallyRef = thread.tally
+    elapsed: i64 = now - thread.since
+    cpu_ns: i64 = read_clock(thread.cpu_clock)
+    off_cpu: i64 = min(elapsed, now - thread.sampled_at - to_ticks(cpu_ns - thread.cpu_ns))
+    thread.sampled_at = now
+    thread.cpu_ns = cpu_ns
+    is_own: cython.bint = this_thread.thread == thread
+    if off_cpu < to_ticks(NOISE_NS) or cause == CAUSE_GC or not cpu_ns:
+        if is_own and now - thread.others_sampled_at > to_ticks(5 * MILLISECOND):
+            sample_scheduler(thread, now)
+        return elapsed
+    others: i64 = 0
+    switches: i64 = 1
+    if is_own:
+        others = -thread.others_cpu_ns
+        switches = -thread.switches
+        sample_scheduler(thread, now)
+        others = to_ticks(others + thread.others_cpu_ns)
+        switches = switches + thread.switches if thread.switches >= 0 else 1
+    if not switches:
+        return elapsed  # It never gave up the CPU: the kernel took it away.
+    stalled: i64 = gil_wait(off_cpu, others, switches - (thread.blocked_in != cython.NULL))
+    # A collection that ended while a known call still blocked held nothing up.
+    since: i64 = thread.since
+    if thread.blocked_in or cause == CAUSE_AWAIT:
+        since = max(since, now - stalled - to_ticks(MILLISECOND))
+    paused: i64 = min(paused_between(since, now, thread.tid), off_cpu if FREE_THREADED else stalled)
+    stalled = max(0, stalled - paused)
+    blocked: i64 = off_cpu - stalled - paused
+    add_time(cython.address(tally.causes), CAUSE_GC, paused)
+    add_time(cython.address(tally.causes), CAUSE_STALLED, stalled)
+    if paused:
+        blame_pauses(thread, since, now)
+    if stalled > to_ticks(MILLISECOND):
+        blame_gil(thread, now, stalled)
+    skip_calls(thread, now, paused)
+    if cause not in (CAUSE_PYTHON, CAUSE_AWAIT):
+        return elapsed - stalled - paused
+    add_time(cython.address(tally.causes), CAUSE_BLOCKING if cause == CAUSE_PYTHON else CAUSE_AWAIT, blocked)
+    if cause == CAUSE_PYTHON and is_own:
+        blame_blocking(thread, blocked)
+    if tally == thread.base:
+        tally.summary.idle += off_cpu
+        if cause == CAUSE_AWAIT:
+            tally.summary.awaited += off_cpu
+        if cause == CAUSE_AWAIT or spool.header.has_events:
+            skip_calls(thread, now, off_cpu - paused)
+    return elapsed - off_cpu
+
+
+@cython.cfunc
+def book_long_stretch(thread: ThreadRef, now: i64, counter: u32, cause: u32) -> cython.void:
+    tally: TallyRef = thread.tally
+    elapsed: i64 = now - thread.since
+    idle: i64 = tally.summary.idle
+    left: i64 = book_off_cpu(thread, now, cause)
+    add_time(cython.address(tally.counters), counter, elapsed - (tally.summary.idle - idle))
+    add_time(cython.address(tally.causes), CAUSE_PYTHON if cause == CAUSE_AWAIT else cause, left)
+    if cause == CAUSE_PYTHON:
+        thread.work.python += left
+    if elapsed > thread.work.longest and cause != CAUSE_AWAIT:
+        thread.work.longest = elapsed
+        thread.work.event = tally.summary.id
+    if thread.top.edge.callee and tally != thread.base:
+        gap: i64 = now - thread.skipped - thread.last
+        aside: i64 = min(gap, elapsed - left if cause == CAUSE_PYTHON else elapsed)
+        if aside > state.long_ticks:
+            row: RowRef = table_row(cython.address(tally.functions), thread.top.edge.callee_name)
+            row.aside += aside
+
+
+@cython.cfunc
+def book(thread: ThreadRef, now: i64) -> cython.void:
+    elapsed: i64 = now - thread.since
+    if elapsed <= 0:
+        return
+    tally: TallyRef = thread.tally
+    counter: u32 = thread.counter_name
+    cause: u32 = thread.place.cause
+    if cause == CAUSE_AWAIT and tally.waiting_timer:
+        counter = cause = tally.waiting_timer
+    if rarely(now - thread.sampled_at > state.long_ticks or thread.blocked_in):
+        book_long_stretch(thread, now, counter, cause)
+    else:
+        add_time(cython.address(tally.counters), counter, elapsed)
+        add_time(cython.address(tally.causes), CAUSE_PYTHON if cause == CAUSE_AWAIT else cause, elapsed)
+    thread.since = now
+
+
+@cython.cfunc
+def book_wait(thread: ThreadRef, tally: TallyRef, now: i64, ready: i64) -> cython.void:
+    """Book the time since an event was suspended. From `ready` on, it could have been running."""
+    start: i64 = tally.suspended_at
+    if now <= start:
+        return
+    tally.suspended_at = now
+    counter: u32 = NAME_NESTED if tally.children else tally.waiting_timer or NAME_AWAIT
+    row: RowRef = table_row(cython.address(tally.counters), counter)
+    row.ticks += now - start
+    if tally.children:
+        tally.summary.nested += now - start
+        add_time(cython.address(tally.causes), CAUSE_NESTED, now - start)
+        return
+    row.count += counter == NAME_AWAIT
+    ready = min(max(ready, start), now) if ready else now
+    paused: i64 = paused_between(ready, now, 0)
+    add_time(cython.address(tally.causes), tally.waiting_timer or CAUSE_AWAIT, ready - start)
+    add_time(cython.address(tally.causes), CAUSE_GC, paused)
+    add_time(cython.address(tally.causes), CAUSE_STALLED, now - ready - paused)
+    if not tally.waiting_timer:
+        tally.longest_wait = max(tally.longest_wait, ready - start)
+    if paused:
+        blame_pauses(thread, ready, now)
+    if to_ns(now - ready - paused) > MILLISECOND // 4:
+        blame_loop(thread, ready, now, now - ready - paused)

@@ -1,0 +1,156 @@
+"""Moving a thread from one place to another: into a timer, an event, a task's step, and back."""
+
+import cython
+from cython.cimports.vmtrace.recorder.core.layout import (
+    CAUSE_AWAIT,
+    CAUSE_PYTHON,
+    CAUSE_REGEX,
+    KIND_BACKGROUND,
+    KIND_OUTSIDE,
+    NAME_EXECUTION,
+    EdgeRef,
+    EventKey,
+    NameRef,
+    Place,
+    TableRef,
+    TallyRef,
+    ThreadRef,
+)
+from cython.cimports.vmtrace.recorder.core.system import i64, memset, u32, u64
+
+from vmtrace.recorder.core.booking import book, book_wait
+from vmtrace.recorder.core.calls import charge_top
+from vmtrace.recorder.core.culprits import new_culprit
+from vmtrace.recorder.core.edges import end_epoch
+from vmtrace.recorder.core.state import lock, spool, state, unlock
+from vmtrace.recorder.core.tables import add_count, table_row
+from vmtrace.recorder.core.tallies import close_tally, live_tally, new_tally, report_help
+
+
+@cython.cfunc
+def nowhere(cause: u32) -> Place:
+    """Outside every event and timer: running, or with CAUSE_AWAIT between a loop's callbacks."""
+    place = cython.declare(Place)
+    memset(cython.address(place), 0, cython.sizeof(Place))
+    place.event.session = spool.session
+    place.counter = state.fixed[NAME_EXECUTION]
+    place.cause = cause
+    return place
+
+
+@cython.cfunc
+@cython.inline
+def new_serial(thread: ThreadRef) -> u64:
+    thread.serials += 1
+    return (thread.serial << 44) + thread.serials
+
+
+@cython.cfunc
+def inner_place(thread: ThreadRef, counter: NameRef, cause: u32) -> Place:
+    """The place of a timer that starts now. A cause that takes precedence stays in force."""
+    place: Place = thread.place
+    place.serial = new_serial(thread)
+    place.counter = counter
+    if place.cause > CAUSE_REGEX or cause < place.cause:
+        place.cause = cause
+    return place
+
+
+@cython.cfunc
+@cython.inline
+def home_tally(thread: ThreadRef, key: EventKey) -> TallyRef:
+    """The event's tally, if it is open and this is its own thread."""
+    tally: TallyRef = live_tally(key)
+    return tally if tally and tally.home == thread and tally.tid == thread.tid else cython.NULL
+
+
+@cython.cfunc
+def close_background(thread: ThreadRef) -> cython.void:
+    if thread.background:
+        close_tally(thread, thread.background, thread.background.suspended_at)
+        thread.background = cython.NULL
+
+
+@cython.cfunc
+def end_stint(thread: ThreadRef, now: i64) -> cython.void:
+    """Hand the function stats since the last switch to the current tally."""
+    tally: TallyRef = thread.tally
+    if state.functions:
+        charge_top(thread, now)
+        functions: TableRef = cython.address(tally.functions) if tally != thread.base else cython.NULL
+        hottest: EdgeRef = end_epoch(thread, functions)
+        # A blocking call or an import is the better name for the same time, since it has a line.
+        if hottest and thread.hottest_ticks > thread.work.culprit.ticks * 5 // 4:
+            thread.work.culprit = new_culprit(CAUSE_PYTHON, thread.hottest_ticks, 0)
+            thread.work.culprit.function = hottest.callee_name
+            thread.work.culprit.line = hottest.callee.line
+    tally.running = False
+    tally.suspended_at = now
+
+
+@cython.cfunc
+def background_tally(thread: ThreadRef, event: EventKey, now: i64) -> TallyRef:
+    if thread.background and thread.background.parent.id != event.id:
+        close_background(thread)
+    if not thread.background:
+        thread.background = new_tally(thread, KIND_BACKGROUND, now)
+        if not thread.background:
+            return thread.base
+        thread.background.parent = event
+        thread.background.summary.id = event.id
+        add_count(cython.address(thread.background.counters), NAME_EXECUTION, 1)
+    return thread.background
+
+
+@cython.cfunc
+def switch_tally(thread: ThreadRef, event: EventKey, now: i64) -> cython.void:
+    end_stint(thread, now)
+    if thread.tally == thread.background and report_help(thread.background):
+        close_background(thread)
+    tally: TallyRef = home_tally(thread, event) if event.id else thread.base
+    thread.tally = tally or background_tally(thread, event, now)
+    thread.tally.running = True
+    thread.tally_serial = thread.tally.serial
+    if tally and event.id:
+        book_wait(thread, tally, now, thread.ready)
+
+
+@cython.cfunc
+def move(thread: ThreadRef, place: Place, now: i64) -> cython.void:
+    book(thread, now)
+    if place.event.session != spool.session:
+        place = nowhere(CAUSE_PYTHON)  # From before a fork, or from an earlier recording.
+    if place.event.id != thread.place.event.id:
+        switch_tally(thread, place.event, now)
+    thread.place = place
+    thread.counter_name = place.counter.id
+
+
+@cython.cfunc
+def move_between_callbacks(thread: ThreadRef, now: i64) -> cython.void:
+    move(thread, nowhere(CAUSE_AWAIT), now)
+
+
+@cython.cfunc
+def cut_outside_time(thread: ThreadRef, kind: u32, now: i64) -> cython.void:
+    """Dump the thread's time outside events so far as `kind`, and start afresh."""
+    book(thread, now)
+    charge_top(thread, now)
+    lock()
+    old: TallyRef = thread.base
+    fresh: TallyRef = new_tally(thread, KIND_OUTSIDE, now)
+    if fresh:
+        position: u32
+        for position in range(old.counters.length):
+            if old.counters.rows[position].open:
+                open_count: u32 = old.counters.rows[position].open
+                table_row(cython.address(fresh.counters), old.counters.rows[position].name).open = open_count
+        fresh.open_timers = old.open_timers
+        fresh.waiting_timer = old.waiting_timer
+        thread.base = fresh
+        if thread.tally == old:
+            thread.tally = fresh
+            thread.tally_serial = fresh.serial
+        old.summary.kind = kind
+        close_tally(thread, old, now)
+    unlock()

@@ -1,0 +1,52 @@
+/* Shims for the clock, threads and atomics. */
+#include <pthread.h>
+#include <stdint.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#if defined(__x86_64__)
+#define cycle_counter() ((int64_t)__builtin_ia32_rdtsc())
+#define CYCLE_CLOCK_SOURCE "tsc"
+#else
+#define cycle_counter() ((int64_t)0)
+#define CYCLE_CLOCK_SOURCE "none"
+#endif
+
+#ifdef __GLIBC__
+#define THREAD_LOCAL static __thread __attribute__((tls_model("initial-exec")))
+#else
+#define THREAD_LOCAL static __thread
+#endif
+
+typedef struct { void *thread; uint32_t session, joined, muted; int hook_depth; char *stack_floor; } Local;
+THREAD_LOCAL Local this_thread;
+
+#define thread_token() ((uintptr_t)&this_thread)
+#define stack_pointer() ((char *)__builtin_frame_address(0))
+#define try_claim(word, token) __sync_bool_compare_and_swap(word, 0, token)
+#define load_word(word) __atomic_load_n(word, __ATOMIC_ACQUIRE)
+#define store_word(word, value) __atomic_store_n(word, value, __ATOMIC_RELEASE)
+#define order_writes() __atomic_thread_fence(__ATOMIC_RELEASE)
+#define rarely(condition) __builtin_expect(!!(condition), 0)
+
+#ifdef __linux__
+static inline int64_t voluntary_switches(void) {
+    struct rusage usage;
+    return getrusage(RUSAGE_THREAD, &usage) ? -1 : usage.ru_nvcsw;
+}
+static inline int own_cpu_clock(void) {
+    clockid_t clock;
+    return pthread_getcpuclockid(pthread_self(), &clock) ? CLOCK_THREAD_CPUTIME_ID : clock;
+}
+static inline char *stack_limit(void) {
+    pthread_attr_t attributes; void *low; size_t size;
+    if (pthread_getattr_np(pthread_self(), &attributes)) return NULL;
+    pthread_attr_getstack(&attributes, &low, &size);
+    pthread_attr_destroy(&attributes);
+    return low;
+}
+#else
+#define voluntary_switches() ((int64_t)-1)
+#define own_cpu_clock() CLOCK_THREAD_CPUTIME_ID
+#define stack_limit() ((char *)NULL)
+#endif

@@ -1,0 +1,265 @@
+"""A tally holds the tables of a dump while it is open. Closing it writes the dump."""
+
+import cython
+from cython.cimports.vmtrace.recorder.core.layout import (
+    BLOCK_CAUSES,
+    BLOCK_COUNTERS,
+    BLOCK_FUNCTIONS,
+    BLOCK_HELPED,
+    BLOCK_LABEL,
+    BLOCK_TALLY,
+    CAUSE_AWAIT,
+    CAUSE_BLOCKING,
+    CAUSE_PYTHON,
+    CAUSE_REGEX,
+    CAUSES,
+    KIND_SCRIPT,
+    LOST_OLDEST_EVENTS,
+    LOST_OLDEST_RECORDS,
+    PHASE_DUMP,
+    Block,
+    BlockRef,
+    Culprit,
+    CulpritRef,
+    EventKey,
+    RecordRef,
+    Row,
+    RowRef,
+    SummaryRef,
+    TableRef,
+    Tally,
+    TallyRef,
+    TextRef,
+    ThreadRef,
+)
+from cython.cimports.vmtrace.recorder.core.system import Chars, i64, memcpy, memset, order_writes, u32, u64
+
+from vmtrace.recorder.core.blocks import free_block, new_block
+from vmtrace.recorder.core.culprits import new_culprit
+from vmtrace.recorder.core.dumps import (
+    block_data,
+    dump_culprits,
+    dump_rows,
+    dump_size,
+    dump_summary,
+    fold_functions,
+    record_text,
+)
+from vmtrace.recorder.core.retention import begin_record, commit_record, drop_dump
+from vmtrace.recorder.core.state import give_up, lock, spool, state, unlock
+from vmtrace.recorder.core.tables import add_lost, add_rows, add_time, free_table, table_row, time_in
+
+
+@cython.cfunc
+@cython.inline
+def start_table(table: TableRef, kind: u32, owner: u64) -> cython.void:
+    table.kind = kind
+    table.owner = owner
+
+
+@cython.cfunc
+def new_tally(thread: ThreadRef, kind: u32, now: i64) -> TallyRef:
+    lock()
+    block: BlockRef = new_block(BLOCK_TALLY, cython.sizeof(Tally), 0)
+    spool.serials += 1
+    serial: u64 = spool.serials
+    tally: TallyRef = cython.NULL
+    if block:
+        tally = cython.cast(TallyRef, block_data(block))
+        memset(tally, 0, cython.sizeof(Tally))
+        tally.serial = serial
+        tally.summary.kind = kind
+        tally.start = tally.suspended_at = now
+        tally.home = thread
+        tally.tid = thread.tid
+        start_table(cython.address(tally.counters), BLOCK_COUNTERS, serial)
+        start_table(cython.address(tally.functions), BLOCK_FUNCTIONS, serial)
+        start_table(cython.address(tally.causes), BLOCK_CAUSES, serial)
+        start_table(cython.address(tally.helped), BLOCK_HELPED, serial)
+        if kind < KIND_SCRIPT:
+            tally.summary.id = spool.salt + serial
+            tally.older = spool.newest_event
+            if tally.older:
+                tally.older.newer = tally
+            spool.newest_event = tally
+        order_writes()
+        block.used = cython.sizeof(Tally)
+    else:
+        give_up()
+    unlock()
+    return tally
+
+
+@cython.cfunc
+def set_label(tally: TallyRef, text: TextRef, label_length: u32) -> cython.void:
+    """Keep the event's JSON in the spool, where it is found if the process dies."""
+    block: BlockRef = cython.NULL if text.failed else new_block(BLOCK_LABEL, text.length, tally.serial)
+    if block:
+        memcpy(block_data(block), text.data, text.length)
+        block.used = text.length
+        tally.label_length = label_length
+        free_block(tally.label)
+        tally.label = block
+
+
+@cython.cfunc
+@cython.inline
+def live_tally(key: EventKey) -> TallyRef:
+    """The event's tally, unless it has ended. Away from the event's own thread, hold the lock."""
+    tally: TallyRef = cython.cast(TallyRef, key.tally)
+    return tally if key.session == spool.session and tally and tally.summary.id == key.id else cython.NULL
+
+
+@cython.cfunc
+@cython.inline
+def key_of(tally: TallyRef) -> EventKey:
+    key = cython.declare(EventKey)
+    key.tally = tally
+    key.id = tally.summary.id
+    key.session = spool.session
+    return key
+
+
+@cython.cfunc
+def blame_hottest_function(tally: TallyRef) -> cython.void:
+    position: u32
+    for position in range(tally.functions.length):
+        row: RowRef = tally.functions.rows + position
+        if row.ticks - row.aside > tally.culprits[CAUSE_PYTHON].ticks:
+            tally.culprits[CAUSE_PYTHON] = new_culprit(CAUSE_PYTHON, row.ticks - row.aside, 0)
+            tally.culprits[CAUSE_PYTHON].function = row.name
+
+
+@cython.cfunc
+def keep_larger_culprits(target: CulpritRef, source: CulpritRef) -> cython.void:
+    slot: u32
+    for slot in range(CAUSES):
+        if source[slot].ticks > target[slot].ticks:
+            target[slot] = source[slot]
+
+
+@cython.cfunc
+def report_help(background: TallyRef) -> cython.bint:
+    """Tell the event what its work on this thread was spent on. False if it has ended."""
+    lock()
+    event: TallyRef = live_tally(background.parent)
+    if event:
+        blame_hottest_function(background)
+        add_rows(cython.address(event.helped), background.causes.rows, background.causes.length)
+        keep_larger_culprits(event.helped_culprits, background.culprits)
+    unlock()
+    return event != cython.NULL
+
+
+@cython.cfunc
+def replace_wait(tally: TallyRef, wait: u32, most_urgent_only: cython.bint) -> cython.void:
+    """Move time from `wait` to the causes that the event's helpers met, in proportion."""
+    helped: TableRef = cython.address(tally.helped)
+    offered: i64 = 0
+    position: u32
+    for position in range(helped.length):
+        if not most_urgent_only or helped.rows[position].name <= CAUSE_REGEX:
+            offered += helped.rows[position].ticks
+    available: i64 = time_in(cython.address(tally.causes), wait)
+    if not offered or not available:
+        return
+    share: cython.double = min(1.0, available / cython.cast(cython.double, offered))
+    for position in range(helped.length):
+        if not most_urgent_only or helped.rows[position].name <= CAUSE_REGEX:
+            moved: i64 = min(available, cython.cast(i64, helped.rows[position].ticks * share))
+            available -= moved
+            helped.rows[position].ticks -= moved
+            add_time(cython.address(tally.causes), helped.rows[position].name, moved)
+            row: RowRef = table_row(cython.address(tally.causes), wait)
+            row.ticks -= moved
+
+
+@cython.cfunc
+def settle_help(tally: TallyRef) -> cython.void:
+    """An event that waits for its own work on another thread is slow for that work's reasons."""
+    lock()
+    if tally.helped.length:
+        replace_wait(tally, CAUSE_AWAIT, False)
+        position: u32
+        for position in range(tally.causes.length):
+            if tally.causes.rows[position].name > CAUSES:
+                replace_wait(tally, tally.causes.rows[position].name, True)
+        replace_wait(tally, CAUSE_BLOCKING, False)
+        keep_larger_culprits(tally.culprits, tally.helped_culprits)
+    unlock()
+
+
+@cython.cfunc
+def gather_culprits(tally: TallyRef, end: i64) -> u32:
+    """Move the culprits worth naming to the front, and return how many there are."""
+    if end - tally.start < state.long_ticks:
+        return 0
+    blame_hottest_function(tally)
+    count: u32 = 0
+    slot: u32
+    for slot in range(CAUSES):
+        culprit: Culprit = tally.culprits[slot]
+        total: i64 = time_in(cython.address(tally.causes), culprit.cause) if culprit.ticks else 0
+        if total >= state.long_ticks:
+            culprit.ticks = min(culprit.ticks, total)
+            tally.culprits[count] = culprit
+            count += 1
+    return count
+
+
+@cython.cfunc
+@cython.inline
+def copy_rows(target: RowRef, table: TableRef, length: u32) -> RowRef:
+    if length:
+        memcpy(target, table.rows, length * cython.sizeof(Row))
+    return target + length
+
+
+@cython.cfunc
+def write_dump(thread: ThreadRef, tally: TallyRef, end: i64) -> cython.void:
+    summary: SummaryRef = cython.address(tally.summary)
+    summary.culprits = gather_culprits(tally, end)
+    summary.counters = tally.counters.length
+    summary.functions = fold_functions(tally.functions.rows, tally.functions.length)
+    summary.causes = tally.causes.length
+    text_length: u32 = tally.label.used if tally.label else 0
+    record: RecordRef = begin_record(thread, dump_size(summary) + text_length)
+    if not record:
+        drop_dump(summary, tally.counters.rows)
+        add_lost(LOST_OLDEST_EVENTS if summary.kind < KIND_SCRIPT else LOST_OLDEST_RECORDS, 1)
+        return
+    record.phase = PHASE_DUMP
+    record.tid = tally.tid
+    record.start = tally.start
+    record.end = end
+    record.text_length = text_length
+    record.label_length = tally.label_length
+    dump_summary(record)[0] = summary[0]
+    rows: RowRef = copy_rows(dump_rows(record), cython.address(tally.counters), summary.counters)
+    rows = copy_rows(rows, cython.address(tally.functions), summary.functions)
+    copy_rows(rows, cython.address(tally.causes), summary.causes)
+    memcpy(dump_culprits(record), tally.culprits, summary.culprits * cython.sizeof(Culprit))
+    if text_length:
+        memcpy(record_text(record), block_data(tally.label), text_length)
+    commit_record(thread, record)
+
+
+@cython.cfunc
+def close_tally(thread: ThreadRef, tally: TallyRef, end: i64) -> cython.void:
+    write_dump(thread, tally, end)
+    lock()
+    if tally.summary.kind < KIND_SCRIPT:
+        if tally.older:
+            tally.older.newer = tally.newer
+        if tally.newer:
+            tally.newer.older = tally.older
+        else:
+            spool.newest_event = tally.older
+    tally.summary.id = 0
+    free_block(cython.cast(BlockRef, cython.cast(Chars, tally) - cython.sizeof(Block)))
+    free_block(tally.label)
+    free_table(cython.address(tally.counters))
+    free_table(cython.address(tally.functions))
+    free_table(cython.address(tally.causes))
+    free_table(cython.address(tally.helped))
+    unlock()
