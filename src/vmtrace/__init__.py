@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from vmtrace.recorder.recording import Options, Recording
     from vmtrace.report.sql.tables import Tables
 
-__all__ = ["counter", "instant", "load", "record", "span", "start", "stop", "timer"]
+__all__ = ["counter", "gc_stats", "instant", "load", "record", "span", "start", "stop", "timer"]
 
 try:
-    from vmtrace.recorder._core import counter, instant, span, timer
+    from vmtrace.recorder._core import counter, gc_stats, instant, span, timer
 except ImportError as error:  # Reading traces needs no compiled module.
     _not_compiled = str(error)
 

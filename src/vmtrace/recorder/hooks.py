@@ -3,10 +3,9 @@
 A module is hooked once the program has imported it. Nothing is imported for the sake of a hook.
 """
 
-import gc
 import sys
 
-from vmtrace.recorder import _core
+from vmtrace.recorder import _core, collecting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,7 +54,6 @@ FUNCTIONS = {
 
 _patches: "dict[object, _core.BuiltinPatch | None]" = {}
 _replaced: "list[tuple[Any, str, object, object]]" = []
-_collection_callback = _core.collection_callback()
 
 
 def _owner(module: "ModuleType", path: str) -> "tuple[Any, str]":
@@ -88,7 +86,7 @@ def install(listeners: "dict[str, Callable[[str, ModuleType], None]]") -> None:
     for name in everything:
         if sys.modules.get(name) is not None:
             _core.announce_module(name, sys.modules[name])
-    gc.callbacks.insert(0, _collection_callback)
+    collecting.start()
     loop = sys.modules["_asyncio"]._get_running_loop() if "_asyncio" in sys.modules else None
     if loop is not None:
         # The callback that is running was not wrapped, so the next step must come before any wait.
@@ -99,7 +97,7 @@ def install(listeners: "dict[str, Callable[[str, ModuleType], None]]") -> None:
 def uninstall() -> None:
     _core.listen_for_imports({})
     _core.stop_tracing_greenlets()
-    gc.callbacks[:] = [callback for callback in gc.callbacks if callback is not _collection_callback]
+    collecting.stop()
     for patch in _patches.values():
         if patch:
             patch.undo()

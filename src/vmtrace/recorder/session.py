@@ -8,7 +8,7 @@ import sys
 
 import vmtrace
 from vmtrace.errors import VmtraceError
-from vmtrace.recorder import _core, hooks
+from vmtrace.recorder import _core, collecting, hooks
 from vmtrace.recorder.settings import CATEGORIES, Settings
 
 TYPE_CHECKING = False
@@ -69,6 +69,7 @@ def _apply_categories() -> None:
     if _wanted:
         slices = next((settings for settings in _wanted if "timers" in settings.categories), _wanted[0])
         _core.choose_categories(categories, slices)
+        collecting.choose_output(_wanted)
         _core.choose_user_categories(
             [name for settings in _wanted for name in settings.enable if name not in CATEGORIES],
             [name for name in _wanted[0].disable if name not in CATEGORIES],

@@ -6,7 +6,7 @@ VMTRACE_GC_SETTING holds words: `default`, `disable`, `freeze`, or thresholds su
 import atexit
 import gc
 
-from vmtrace.recorder._core import current_event, emit
+from vmtrace.recorder._core import emit, startup_is_over
 
 
 def apply_setting(words: str) -> None:
@@ -26,7 +26,7 @@ class _FreezeAfterStartup:
     frozen = False
 
     def __call__(self, phase: str, _info: dict[str, int]) -> None:
-        if not self.frozen and phase == "start" and current_event() is not None:
+        if not self.frozen and phase == "start" and startup_is_over():
             self.frozen = True
             gc.freeze()
 
