@@ -6,6 +6,7 @@ from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_py import build_py
 
 RECORDER = Path("src/vmtrace/recorder")
 CORE = RECORDER / "core"
@@ -69,6 +70,17 @@ def files_in(folder: Path, first: str) -> list[Path]:
     return leading + sorted(set(folder.glob("[!_]*.py")) - set(leading))
 
 
+class BuildWithStartUpFile(build_py):
+    """Put vmtrace.pth beside the package, which is the only place where Python reads one."""
+
+    def run(self) -> None:
+        super().run()
+        # An editable wheel ignores build_lib, and is put together in install_lib.
+        folder = self.get_finalized_command("install").install_lib if self.editable_mode else self.build_lib
+        self.mkpath(folder)
+        self.copy_file("src/vmtrace.pth", folder)
+
+
 # A C function of the core cannot raise unless it returns an object or says so.
 extensions = compiled(
     "vmtrace.recorder._core",
@@ -93,4 +105,4 @@ if not sysconfig.get_config_var("Py_GIL_DISABLED"):
         ["-O1", "-DPy_BUILD_CORE_MODULE"],
     )
 
-setup(ext_modules=extensions)
+setup(ext_modules=extensions, cmdclass={"build_py": BuildWithStartUpFile})
