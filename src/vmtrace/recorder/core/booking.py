@@ -125,7 +125,10 @@ def book_off_cpu(thread: ThreadRef, now: i64, cause: u32) -> i64:
         blame_pauses(thread, since, now)
     if stalled > to_ticks(MILLISECOND):
         blame_gil(thread, now, stalled)
-    skip_calls(thread, now, paused)
+    idles: cython.bint = tally == thread.base and (
+        cause == CAUSE_AWAIT or (cause == CAUSE_PYTHON and spool.header.has_events)
+    )
+    skip_calls(thread, now, off_cpu if idles else paused)  # In one go, or the two slices would overlap.
     if cause not in (CAUSE_PYTHON, CAUSE_AWAIT):
         return elapsed - stalled - paused
     add_time(cython.address(tally.causes), CAUSE_BLOCKING if cause == CAUSE_PYTHON else CAUSE_AWAIT, blocked)
@@ -135,8 +138,6 @@ def book_off_cpu(thread: ThreadRef, now: i64, cause: u32) -> i64:
         tally.summary.idle += off_cpu
         if cause == CAUSE_AWAIT:
             tally.summary.awaited += off_cpu
-        if cause == CAUSE_AWAIT or spool.header.has_events:
-            skip_calls(thread, now, off_cpu - paused)
     return elapsed - off_cpu
 
 
