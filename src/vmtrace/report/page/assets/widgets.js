@@ -51,7 +51,7 @@ const COLOURS = new Map(
     "import parse": "#f0962e",
     compile: "#c2b022",
     "regex optimize": "#e570b4",
-    "timer user callback": "#3fae68",
+    "user callback": "#3fae68",
     "blocking api": "#21b5c0",
     "await wait other": "#929cab",
     "nested runtime": "#a98467",
@@ -59,9 +59,16 @@ const COLOURS = new Map(
 );
 const SPARE_COLOURS = [...new Set(COLOURS.values())];
 
+// Timers are all green, in shades that are told apart side by side.
+const TIMER_COLOURS = ["#3fae68", "#9ccc4a", "#1f7a55", "#86d9b0", "#6b8a2a"];
+let timersSeen = 0;
+
 function colourOf(name) {
-  const key = name.toLowerCase().split(":")[0];
-  if (!COLOURS.has(key)) COLOURS.set(key, `hsl(${(COLOURS.size * 137) % 360} 38% 55%)`);
+  const key = name.toLowerCase();
+  if (!COLOURS.has(key)) {
+    const spare = `hsl(${(COLOURS.size * 137) % 360} 38% 55%)`;
+    COLOURS.set(key, key.startsWith("timer:") ? TIMER_COLOURS[timersSeen++ % TIMER_COLOURS.length] : spare);
+  }
   return COLOURS.get(key);
 }
 
