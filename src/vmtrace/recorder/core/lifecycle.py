@@ -265,6 +265,8 @@ def choose_categories(categories: "Any", slices: "Any") -> None:
     unlock()
     start_the_world()
     state.runtime_stats = "runtime_stats" in categories
+    if state.active:
+        spool.header.has_counters = state.runtime_stats
     state.gc = "gc" in categories
     state.compile = "compile" in categories
     state.native = functions and "native" in categories
