@@ -24,9 +24,9 @@ from cython.cimports.vmtrace.recorder.core.system import (
     munmap,
     open_file,
     order_writes,
-    pwrite,
     u32,
     u64,
+    write_whole,
 )
 
 from vmtrace.recorder.core.retention import evict_chunk
@@ -45,7 +45,7 @@ def extend_file(size: i64) -> Address:
         return memory
     zeros: Address = calloc(1, GRAIN)
     written: i64 = 0
-    while zeros and written < size and pwrite(descriptor, zeros, GRAIN, spool.bytes + written) == GRAIN:
+    while zeros and written < size and write_whole(descriptor, zeros, GRAIN, spool.bytes + written):
         written += GRAIN
     if written == size:
         memory = mmap(cython.NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, spool.bytes)

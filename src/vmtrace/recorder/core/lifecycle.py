@@ -281,6 +281,7 @@ def open_recording(
     replace_text(cython.address(state.description), description)
     state.keep_slower_than_ns = settings.keep_slower_than_ns
     state.max_bytes = settings.max_bytes
+    state.runtime_stats = "runtime_stats" in settings.categories
     state.switch_interval_ns = cython.cast(i64, switch_interval * 1e9)
     task_tracks.clear()
     lock()

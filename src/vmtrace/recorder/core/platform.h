@@ -1,4 +1,5 @@
 /* Shims for the clock, threads and atomics. */
+#include <errno.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <sys/resource.h>
@@ -28,6 +29,15 @@ THREAD_LOCAL Local this_thread;
 #define store_word(word, value) __atomic_store_n(word, value, __ATOMIC_RELEASE)
 #define order_writes() __atomic_thread_fence(__ATOMIC_RELEASE)
 #define rarely(condition) __builtin_expect(!!(condition), 0)
+
+/* A write past RLIMIT_FSIZE raises SIGXFSZ, and one that a full disk cuts short sets no errno. */
+static inline int write_whole(int descriptor, const void *data, int64_t size, int64_t offset) {
+    struct rlimit limit;
+    errno = EFBIG;
+    if (!getrlimit(RLIMIT_FSIZE, &limit) && (rlim_t)(offset + size) > limit.rlim_cur) return 0;
+    errno = ENOSPC;
+    return pwrite(descriptor, data, size, offset) == size;
+}
 
 #ifdef __linux__
 static inline int64_t voluntary_switches(void) {
