@@ -172,4 +172,4 @@ def test_a_spool_folder_is_saved_as_a_trace(cli):
     cli.execute(sys.executable, program, env={"VMTRACE_DIR": cli.folder / "spools"})
     assert cli("export", "spools", "-o", "saved.json.gz").returncode == 0
     events = read_document(cli.folder / "saved.json.gz")["traceEvents"]
-    assert [event["args"]["unfinished"] for event in events if event["name"] == "killed"] == [True]
+    assert [event["name"] for event in events if event.get("args", {}).get("unfinished")] == ["killed"]

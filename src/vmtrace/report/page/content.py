@@ -126,8 +126,11 @@ def _ic_of(trace: Trace, paths: Paths) -> IcReport | None:
     report = analyze_caches(trace, everything=True)
     if not (report.sites or report.optimizations or trace.info.runtime == "cpython"):
         return None
+    deoptimizations = sorted(
+        report.deoptimizations, key=lambda row: not row.site or paths.is_library(row.site.file)
+    )
     return replace(
         report,
         sites=[replace(row, script_name=paths.short(row.script_name)) for row in report.sites[:_MOST_SITES]],
-        deoptimizations=[replace(row, site=short_site(row.site, paths)) for row in report.deoptimizations],
+        deoptimizations=[replace(row, site=short_site(row.site, paths)) for row in deoptimizations],
     )

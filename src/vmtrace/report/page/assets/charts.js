@@ -13,7 +13,7 @@ const timeAxis = () => axis((us) => `${+(us / 1e6).toFixed(6)} s`, { space: 90, 
 /** Ticks at powers of ten, and at twice and five times those if there is room. */
 function logAxis(format, more) {
   const splits = (_plot, _axis, low, high) => {
-    const steps = high / low > 2000 ? [1] : [1, 2, 5];
+    const steps = high / low > 500 ? [1] : [1, 2, 5];
     const ticks = [];
     for (let power = Math.floor(Math.log10(low)); 10 ** power <= high; power++) {
       ticks.push(...steps.map((step) => step * 10 ** power));

@@ -33,8 +33,8 @@ function gcView({ gc, gc_charts: { pauses, heaps } }) {
       ["Minor collections", count(gc.minor)],
       ["Major collections", count(gc.major)],
       ["All pauses", duration(gc.pause_us)],
-      ["Longest pause", duration(gc.max_pause_us)],
-      gc.running_us > 0 && ["Paused after start-up", percent(gc.running_pause_us / gc.running_us)],
+      gc.longest.length > 0 && ["Longest while running", duration(gc.longest[0].pause_us)],
+      gc.running_us > 0 && ["Paused while running", percent(gc.running_pause_us / gc.running_us)],
     ),
     gc.advice.length > 0 && card("Advice", adviceOf(gc).map(finding)),
     pauseChart(pauses),
@@ -71,7 +71,7 @@ function gcView({ gc, gc_charts: { pauses, heaps } }) {
     ),
     gc.longest.length > 0 &&
       card(
-        "Longest pauses",
+        "Longest pauses while running",
         table(
           [
             textColumn("Collection", "name"),

@@ -8,7 +8,7 @@ function siteDetail(row) {
   const sampled = Object.entries(row.shares).map(([name, share]) => `${name} ${percent(share)}`);
   const seen = sampled.length ? sampled : row.receivers;
   const others = seen.length > MOST_RECEIVERS ? ` and ${count(seen.length - MOST_RECEIVERS)} more` : "";
-  const fact = (name, text) => (text ? el("p", el("strong", `${name}: `), text) : null);
+  const fact = (name, text) => (text ? el("p", el("strong", `${name}: `), prose(text)) : null);
   return [
     el("h2", `${siteName(row).name}: ${row.state} ${accessOf(row)}`),
     faint(place(row.script_name, row.line_num)),
@@ -53,7 +53,7 @@ function icView({ ic }) {
   const isTimed = ic.optimizations.some((row) => row.wall_us != null);
   return [
     ic.explanation
-      ? card(null, faint(ic.explanation))
+      ? card(null, faint(prose(ic.explanation)))
       : [
           figures(["Transitions", count(ic.records)], ["Sites to look at", count(ic.sites.filter((row) => !row.hidden).length)]),
           siteListing(ic.sites),
@@ -61,6 +61,6 @@ function icView({ ic }) {
     ic.optimizations.length > 0 &&
       card("Optimization events", table([...eventColumns, shortColumn("Kind", "kind"), isTimed && timeColumn("Time", "wall_us")], ic.optimizations)),
     ic.deoptimizations.length > 0 &&
-      card("Deoptimizations", table([textColumn("Where", (row) => site(row.site)), textColumn("Reason", "reason"), ...eventColumns], ic.deoptimizations)),
+      card("Deoptimizations, your own code's first", table([textColumn("Where", (row) => site(row.site)), textColumn("Reason", "reason"), ...eventColumns], ic.deoptimizations)),
   ];
 }

@@ -99,7 +99,7 @@ function stack(parts, whole = sum(parts.map(([, us]) => us))) {
 const finding = ({ message, cost_us, fix, evidence = [], isCode }) =>
   el(
     "div.finding",
-    el("p", el("strong", duration(cost_us)), " · ", message),
+    el("p", el("strong", duration(cost_us)), " · ", prose(message)),
     evidence.length > 1 && el("ul.faint", evidence.map((line) => el("li", line))),
     isCode ? el("pre", fix.split("\n").map((line) => el("div", line))) : el("p", el("strong", "Fix: "), prose(fix)),
   );
