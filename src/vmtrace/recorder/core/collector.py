@@ -215,7 +215,7 @@ def on_collection(hook: Raw, arguments: RawArray, count: cython.size_t, keywords
         call_program_callbacks(arguments)
         if collection.session == state.session:
             measure_before(arguments[1])
-    elif collection.session:
+    elif collection.session == state.session:
         measure_after(arguments[1])
         call_program_callbacks(arguments)
         end_collection()
