@@ -163,7 +163,7 @@ class Evidence:
         if costs := self._guilty["import"]:
             yield _finding(
                 "import_during_request",
-                f"Requests waited for {counted(len({what for what, _ in costs}), 'module')} to be imported",
+                f"Requests waited for {counted(len({what for what, _ in costs}), 'module')} to load",
                 "Import at the top of the file, or once at start-up, so that no request pays for it.",
                 ((example(*key, cost), cost) for key, cost in costs.items()),
             )
@@ -190,7 +190,7 @@ class Evidence:
         ):
             costs = self._guilty[kind]
             if _count(costs) >= 5 * REPEATS:
-                examples = ((f"compiled{self._at(site)}", cost) for (_, site), cost in costs.items())
+                examples = ((self._in(site), cost) for (_, site), cost in costs.items())
                 yield _finding("regex_cache_thrash", text.format(_count(costs)), fix, examples)
                 return
 
@@ -204,7 +204,7 @@ class Evidence:
                 f"Requests created {counted(_count(classes), 'class', 'classes')}",
                 "Define the class once, at module level. Each new one also resets the inline caches "
                 "that see it, and only a collection frees it.",
-                ((f"created{self._at(site)}", cost) for (_, site), cost in classes.items()),
+                ((self._in(site), cost) for (_, site), cost in classes.items()),
             )
         if code:
             yield _finding(
@@ -212,7 +212,7 @@ class Evidence:
                 f"Requests generated and compiled code {counted(_count(code), 'time')}",
                 "Build each namedtuple, dataclass or template once and keep it. For eval() and exec(), "
                 "keep the result of compile().",
-                ((f"compiled{self._at(site)}", cost) for (_, site), cost in code.items()),
+                ((self._in(site), cost) for (_, site), cost in code.items()),
             )
 
     def _uncached(self) -> Iterator[Finding]:
@@ -240,6 +240,9 @@ class Evidence:
                 ((f"{what}{self._at(site)}", cost) for (what, site), cost in costs.items()),
             )
 
+    def _in(self, site: Site | None) -> str:
+        return self._at(site).lstrip() or "in library code"
+
     def _at(self, site: Site | None) -> str:
         return f" in {self._paths.describe(site)}" if site else ""
 
@@ -253,6 +256,9 @@ def _finding(kind: str, headline: str, fix: str, examples: Iterable[tuple[str, _
     evidence = [
         f"{text}: {duration(cost.us)}" + (f", {cost.count:,} times" if cost.count > 1 else "")
         for text, cost in ordered[:_EXAMPLES]
+        if cost.us >= ordered[0][1].us / 100
     ]
-    message = f"{headline}{', most of all' if len(ordered) > 1 else ':'} {ordered[0][0]}."
+    first = ordered[0][0]
+    joint = ", chiefly" if len(ordered) > 1 else "," if first.startswith("in ") else ":"
+    message = f"{headline}{joint} {first}."
     return Finding(kind, message, round(sum(cost.us for _, cost in ordered), 3), fix, evidence)

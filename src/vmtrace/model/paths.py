@@ -1,9 +1,15 @@
 """File names as people want to read them, and as they stay from one checkout to the next."""
 
+import posixpath
 from collections.abc import Iterable
 
 from vmtrace.model.records import Site
 from vmtrace.model.trace import Info
+
+
+def _direct(file: str) -> str:
+    """`python ../app.py` leaves the dots in the script's file name."""
+    return posixpath.normpath(file) if file.startswith("/") and "/." in file else file
 
 
 class Paths:
@@ -15,10 +21,11 @@ class Paths:
 
     def short(self, file: str) -> str:
         """The file's path from the program's folder, or from the library folder that holds it."""
+        file = _direct(file)
         return next((file[len(root) :] for root in self._roots if file.startswith(root)), file)
 
     def is_library(self, file: str) -> bool:
-        return not file or file.startswith((*self._libraries, "<frozen "))
+        return not file or _direct(file).startswith((*self._libraries, "<frozen "))
 
     def describe(self, site: Site) -> str:
         """As in `checkout (shop/cart.py:12)`."""
