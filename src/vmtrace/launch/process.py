@@ -92,7 +92,8 @@ def handling(numbers: Iterable[int], handler: Callable[[int, object], None] | in
         yield
     finally:
         for number, earlier in previous.items():
-            signal.signal(number, earlier)
+            # None is a handler that was set from C, as PYTHONFAULTHANDLER does.
+            signal.signal(number, signal.SIG_DFL if earlier is None else earlier)
 
 
 def _asks_to_end(numbers: Iterable[int]) -> bool:
