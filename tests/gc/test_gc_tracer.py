@@ -7,6 +7,7 @@ import sysconfig
 import textwrap
 
 import pytest
+from trace_processor import assert_loads_cleanly
 
 from vmtrace.analysis.gc import analyse_gc
 from vmtrace.model.records import MARKING_STEP, Collection
@@ -292,3 +293,34 @@ def test_the_programs_callbacks_outlive_a_recording(tmp_path):
         gc.callbacks.pop()
         gc.enable()
     assert seen == ["start", "stop"] * 2
+
+
+def test_phases_beside_threads_finalizers_and_forks(cli):
+    source = """
+        import os, sys, threading, warnings
+        warnings.simplefilter("ignore")
+        class Yielding:
+            def __del__(self):
+                time.sleep(0)
+                gc.get_objects(0)
+        def work():
+            for _ in range(20):
+                item = Yielding()
+                item.cycle = item
+                churn(1500)
+        threads = [threading.Thread(target=work) for _ in range(3)]
+        [thread.start() for thread in threads]
+        [thread.join() for thread in threads]
+        if not os.fork():
+            gc.collect()
+            print(vmtrace.gc_stats()["collections"], flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    run = cli.record(PRELUDE + textwrap.dedent(source), "--enable", "gc_phases", env={"PYTHONDEVMODE": "1"})
+    assert run.stdout == "1\n"
+    pauses = list(run.trace.scan(Collection))
+    assert len({c.pid for c in pauses}) == 2
+    assert [c.reason for c in pauses].count("explicit") == 1
+    assert all(sum(c.phases_us.values()) <= c.pause_us * 1.01 + 0.01 for c in pauses)
+    assert_loads_cleanly(run.path)
