@@ -1,0 +1,339 @@
+# Generated from layout.pxd by tools/make_stubs.py.
+from typing import Any, TypeAlias
+
+from cython import Pointee
+
+from cython.cimports.vmtrace.recorder.core.system import Address, Chars, Indexes, Literal, i64, u32, u64
+SPOOL_VERSION: int
+CHUNK_BYTES: int
+FUNCTION_ROWS: int
+NATIVE_CACHE_SLOTS: int
+REMEMBERED_STEPS: int
+BLOCK_FREE: int
+BLOCK_HEADER: int
+BLOCK_NAMES: int
+BLOCK_RECORDS: int
+BLOCK_SLICES: int
+BLOCK_EDGES: int
+BLOCK_THREAD: int
+BLOCK_TALLY: int
+BLOCK_LABEL: int
+BLOCK_COUNTERS: int
+BLOCK_FUNCTIONS: int
+BLOCK_CAUSES: int
+BLOCK_HELPED: int
+BLOCK_LOST: int
+BLOCK_DROPPED: int
+CAUSE_GC: int
+CAUSE_STALLED: int
+CAUSE_IMPORT: int
+CAUSE_COMPILE: int
+CAUSE_REGEX: int
+CAUSE_AWAIT: int
+CAUSE_BLOCKING: int
+CAUSE_PYTHON: int
+CAUSE_NESTED: int
+CAUSES: int
+NAME_EXECUTION: int
+NAME_AWAIT: int
+NAME_NESTED: int
+NAME_GC_MINOR: int
+NAME_GC_MAJOR: int
+NAME_COMPILE_SOURCE: int
+NAME_COMPILE_EVAL: int
+NAME_UNMARSHAL: int
+NAME_REGEX: int
+NAME_IDLE: int
+NAME_OTHER: int
+NAME_TASK: int
+NAME_LOOP: int
+NAME_GIL: int
+NAME_POOL: int
+NAME_GENERATION_0: int
+NAME_GENERATION_1: int
+NAME_GENERATION_2: int
+LOST_STOPPED: int
+LOST_OLDEST_EVENTS: int
+LOST_OLDEST_RECORDS: int
+LOST_FAST_EVENTS: int
+LOST_FAST_RECORDS: int
+LOST_SLICES: int
+LOST_FILTERED_SLICES: int
+LOST_NAMES: int
+LOST_DEEP_CALLS: int
+LOST_NATIVE_CALLS: int
+FIXED_NAMES: int
+KIND_SPAN: int
+KIND_REQUEST: int
+KIND_TEST: int
+KIND_SCRIPT: int
+KIND_STARTUP: int
+KIND_OUTSIDE: int
+KIND_BACKGROUND: int
+KIND_DROPPED: int
+ORIGIN_USER: int
+ORIGIN_LIBRARY: int
+ORIGIN_STANDARD: int
+ORIGIN_MACHINERY: int
+ORIGIN_OWN: int
+ORIGIN_NATIVE: int
+ORIGIN_TIMER: int
+ORIGIN_COUNTER: int
+PHASE_DUMP: int
+PHASE_COUNTER: int
+PHASE_COMPLETE: int
+PHASE_ASYNC: int
+PHASE_INSTANT: int
+PHASE_METADATA: int
+PHASE_FLOW_START: int
+PHASE_FLOW_END: int
+class Block(Pointee):
+    kind: int
+    size: int
+    used: int
+    owner: int
+    sequence: int
+    next: Block
+    padding: Any
+BlockRef: TypeAlias = Block
+class Header(Pointee):
+    magic: Any
+    version: int
+    pid: int
+    main_tid: int
+    description_length: int
+    first_ticks: int
+    first_ns: int
+    last_ticks: int
+    last_ns: int
+    keep_slower_than_ns: int
+    ended: int
+    has_events: int
+    has_counters: int
+HeaderRef: TypeAlias = Header
+class Name(Pointee):
+    next: Name
+    hash: int
+    id: int
+    session: int
+    origin: int
+    line: int
+    length: int
+    file_length: int
+    filtered: int
+NameRef: TypeAlias = Name
+NameSlots: TypeAlias = Any
+class Site(Pointee):
+    function: NameRef
+    line: int
+class Row(Pointee):
+    name: int
+    open: int
+    count: int
+    ticks: int
+    aside: int
+RowRef: TypeAlias = Row
+class Table(Pointee):
+    block: BlockRef
+    rows: RowRef
+    index: Indexes
+    length: int
+    capacity: int
+    kind: int
+    owner: int
+TableRef: TypeAlias = Table
+class Culprit(Pointee):
+    ticks: int
+    event: int
+    cause: int
+    what: int
+    function: int
+    line: int
+    tid: int
+    bound: int
+CulpritRef: TypeAlias = Culprit
+class Record(Pointee):
+    size: int
+    tid: int
+    text_length: int
+    label_length: int
+    phase: int
+    lasting: int
+    start: int
+    end: int
+RecordRef: TypeAlias = Record
+class Summary(Pointee):
+    id: int
+    idle: int
+    awaited: int
+    nested: int
+    counters: int
+    functions: int
+    causes: int
+    culprits: int
+    kind: int
+    overlaps: int
+    unfinished: int
+SummaryRef: TypeAlias = Summary
+class Slice(Pointee):
+    start: int
+    end: int
+    name: int
+    tid: int
+SliceRef: TypeAlias = Slice
+class Edge(Pointee):
+    caller: NameRef
+    callee: NameRef
+    count: int
+    self_ticks: int
+    total_ticks: int
+    entered: int
+    depth: Indexes
+    own_depth: int
+    epoch: int
+    resumes: int
+    recursive: int
+    epoch_count: int
+    epoch_ticks: int
+    startup_count: int
+    startup_ticks: int
+    next_touched: Edge
+    caller_name: int
+    callee_name: int
+EdgeRef: TypeAlias = Edge
+EdgeSlots: TypeAlias = Any
+class Call(Pointee):
+    edge: EdgeRef
+    token: Address
+    code: Address
+    start: int
+CallRef: TypeAlias = Call
+class EventKey(Pointee):
+    tally: Address
+    id: int
+    session: int
+class Tally(Pointee):
+    summary: Summary
+    serial: int
+    start: int
+    suspended_at: int
+    longest_wait: int
+    home: Address
+    tid: int
+    label_length: int
+    children: int
+    open_timers: int
+    waiting_timer: int
+    running: int
+    parent: EventKey
+    newer: Tally
+    older: Tally
+    label: BlockRef
+    counters: Table
+    functions: Table
+    causes: Table
+    helped: Table
+    culprits: Culprit
+    helped_culprits: Culprit
+TallyRef: TypeAlias = Tally
+class Place(Pointee):
+    event: EventKey
+    counter: NameRef
+    serial: int
+    cause: int
+PlaceRef: TypeAlias = Place
+class Timing(Pointee):
+    before: Place
+    counter: NameRef
+    start: int
+    cause: int
+    session: int
+    repeat: int
+TimingRef: TypeAlias = Timing
+class Text(Pointee):
+    data: Chars
+    length: int
+    capacity: int
+    failed: int
+TextRef: TypeAlias = Text
+class Work(Pointee):
+    start: int
+    end: int
+    longest: int
+    blocking: int
+    python: int
+    event: int
+    culprit: Culprit
+WorkRef: TypeAlias = Work
+class NativeName(Pointee):
+    definition: Address
+    text: Literal
+    name: NameRef
+NativeNameRef: TypeAlias = NativeName
+class Thread(Pointee):
+    top: CallRef
+    stack_end: CallRef
+    slots: EdgeSlots
+    slot_mask: int
+    last: int
+    skipped: int
+    epoch: int
+    tid: int
+    touched: EdgeRef
+    stack: CallRef
+    root: Edge
+    first_edges: EdgeSlots
+    first_edges_length: int
+    edge_count: int
+    edges: BlockRef
+    natives: NativeNameRef
+    too_deep: int
+    lost_natives: int
+    hottest_ticks: int
+    pause_last: int
+    serial: int
+    serials: int
+    place: Place
+    tally: TallyRef
+    base: TallyRef
+    background: TallyRef
+    tally_serial: int
+    counter_name: int
+    since: int
+    evaluating: Timing
+    open_span: int
+    stint: int
+    cpu_clock: int
+    sampled_at: int
+    cpu_ns: int
+    others_sampled_at: int
+    others_cpu_ns: int
+    switches: int
+    peeked_at: int
+    peeked_cpu_ns: int
+    blocked_in: NameRef
+    may_block: int
+    loop_event: EventKey
+    joined_loop: int
+    in_step: int
+    ready_is_bound: int
+    follows_greenlets: int
+    ready: int
+    inherited_ready: int
+    batch_start: int
+    step_end: int
+    task_site: Site
+    work: Work
+    steps: Work
+    step_count: int
+    track: int
+    track_depth: int
+    records: BlockRef
+    slices: BlockRef
+    filtered_slices: int
+    lost_slices: int
+    text: Text
+    label_length: int
+    next: Thread
+    alive: int
+ThreadRef: TypeAlias = Thread
