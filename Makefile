@@ -33,6 +33,7 @@ build: $(VENV)/.built
 lint: build $(VENV)/.group-test $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/python tools/make_stubs.py
 	$(BIN)/mypy --strict
 
 bench: build $(VENV)/.group-bench

@@ -4,7 +4,11 @@ from vmtrace.recorder.core.api import timer as timer
 from vmtrace.recorder.core.arguments import json_value as json_value
 from vmtrace.recorder.core.call_hooks import follow_frames as follow_frames
 from vmtrace.recorder.core.call_hooks import monitoring_callbacks as monitoring_callbacks
-from vmtrace.recorder.core.collector import collection_callback as collection_callback
+from vmtrace.recorder.core.collector import choose_collection_output as choose_collection_output
+from vmtrace.recorder.core.collector import follow_collections as follow_collections
+from vmtrace.recorder.core.collector import startup_is_over as startup_is_over
+from vmtrace.recorder.core.collector import stop_following_collections as stop_following_collections
+from vmtrace.recorder.core.collector_figures import gc_stats as gc_stats
 from vmtrace.recorder.core.hooking import announce_module as announce_module
 from vmtrace.recorder.core.hooking import hook_function as hook_function
 from vmtrace.recorder.core.hooking import listen_for_imports as listen_for_imports

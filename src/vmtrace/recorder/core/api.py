@@ -80,11 +80,11 @@ class Region:
     def take_scope(self) -> Scope:
         scope: Scope = current_scope() if self.reentries else None  # type: ignore[assignment]
         while scope is not None and scope.owner is not self:
-            scope = scope.displaced  # type: ignore[assignment]
+            scope = scope.displaced
         with cython.critical_section(self):
             if scope is None or scope is self.scope:
-                scope = self.scope  # type: ignore[assignment]
-                self.scope = None
+                scope = self.scope
+                self.scope = None  # type: ignore[assignment]
             else:
                 self.reentries -= 1
         return scope
@@ -94,7 +94,7 @@ class Region:
         scope: Scope = self.take_scope()
         if scope is None:
             return scope
-        displaced: Scope = scope.displaced  # type: ignore[assignment]
+        displaced: Scope = scope.displaced
         close_scope(scope)
         thread: ThreadRef = current_thread()
         if thread and scope.session == spool.session:
@@ -262,7 +262,7 @@ RESERVED_NAMES = cython.declare(
 
 @cython.cfunc
 def is_reserved(name: object) -> cython.bint:
-    text: str = str.__str__(name)  # type: ignore[arg-type]
+    text: str = str.__str__(name)
     return text in RESERVED_NAMES or text.startswith(("Import:", "User:"))
 
 

@@ -172,7 +172,7 @@ def book(thread: ThreadRef, now: i64) -> cython.void:
     cause: u32 = thread.place.cause
     if cause == CAUSE_AWAIT and tally.waiting_timer:
         counter = cause = tally.waiting_timer
-    if rarely(now - thread.sampled_at > state.long_ticks or thread.blocked_in):
+    if rarely(now - thread.sampled_at > state.long_ticks or thread.blocked_in != cython.NULL):
         book_long_stretch(thread, now, counter, cause)
     else:
         add_time(cython.address(tally.counters), counter, elapsed)

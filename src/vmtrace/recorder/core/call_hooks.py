@@ -1,5 +1,7 @@
 """Feed the shadow stack: from `sys.monitoring`, or on 3.11 from the frame evaluator and the profile slot."""
 
+from typing import TYPE_CHECKING
+
 import cython
 from cython.cimports.vmtrace.recorder.core.interpreter import (
     CO_ASYNC_GENERATOR,
@@ -64,6 +66,9 @@ from vmtrace.recorder.core.proxies import callback
 from vmtrace.recorder.core.state import state, ticks_now
 from vmtrace.recorder.core.tables import add_lost
 from vmtrace.recorder.core.threads import current_thread, join_recording, joined_thread
+
+if TYPE_CHECKING:
+    from typing import Any
 
 
 @cython.cfunc
@@ -136,9 +141,9 @@ def on_native_exit(hook: Raw, arguments: RawArray, count: cython.size_t, keyword
     return Py_NewRef(Py_None)
 
 
-def monitoring_callbacks() -> dict[str, object]:
+def monitoring_callbacks() -> "dict[str, Any]":
     """By the name of the event."""
-    callbacks: dict[str, object] = {"PY_START": callback(on_start)}
+    callbacks: dict[str, Any] = {"PY_START": callback(on_start)}
     callbacks["PY_RESUME"] = callbacks["PY_THROW"] = callback(on_resume)
     callbacks["PY_RETURN"] = callbacks["PY_YIELD"] = callbacks["PY_UNWIND"] = callback(on_exit)
     if state.native:

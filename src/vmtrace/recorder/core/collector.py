@@ -93,7 +93,7 @@ muted_before = cython.declare(u32)
 gc_module: "Any" = cython.declare(object, None)
 own_callbacks: "list[Any]" = cython.declare(list, [])
 program_callbacks: "list[Any]" = cython.declare(list, [])
-public_generations = cython.declare(GcGeneration[3])
+public_generations = cython.declare(GcGeneration[3])  # type: ignore[misc]
 
 
 @cython.cfunc

@@ -25,7 +25,7 @@ from vmtrace.recorder.core.state import lock, state, unlock
 from vmtrace.recorder.core.threads import thread_even_if_muted
 
 gc_tracer = cython.declare(GcTracer)
-SCOPE_NAMES = cython.declare(Literal[3], [b"mark", b"increment", b"finalize"])
+SCOPE_NAMES = cython.declare(Literal[3], [b"mark", b"increment", b"finalize"])  # type: ignore[misc,type-arg,valid-type]
 
 
 @cython.cfunc

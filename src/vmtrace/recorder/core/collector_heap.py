@@ -169,13 +169,13 @@ def sample_memory(now: i64, max_age_ns: i64) -> cython.bint:
     descriptor: cython.int = open_file(b"/proc/self/statm", O_RDONLY | O_CLOEXEC, 0)
     if descriptor < 0:
         return False
-    content = cython.declare(cython.char[160])
+    content = cython.declare(cython.char[160])  # type: ignore[misc,valid-type]
     length: i64 = read_file(descriptor, content, 159)
     close_file(descriptor)
     if length <= 0:
         return False
     content[length] = 0
-    pages = cython.declare(i64[6])  # Size, resident, shared, text, libraries, data.
+    pages = cython.declare(i64[6])  # Size, resident, shared, text, libraries, data.  # type: ignore[misc,valid-type]
     rest: Chars = content
     index: cython.int
     for index in range(6):

@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 FIGURE_KEYS = cython.declare(
-    Literal[11],
+    Literal[11],  # type: ignore[misc,type-arg,valid-type]
     [
         b"allocated",
         b"examined",
@@ -61,7 +61,7 @@ FIGURE_KEYS = cython.declare(
         b"heap_after_bytes",
     ],
 )
-GC_PHASE_NAMES = cython.declare(Literal[4], [b"mark", b"weakref_callbacks", b"finalizers", b"clear"])
+GC_PHASE_NAMES = cython.declare(Literal[4], [b"mark", b"weakref_callbacks", b"finalizers", b"clear"])  # type: ignore[misc,type-arg,valid-type]
 
 
 @cython.cfunc

@@ -46,7 +46,15 @@ from vmtrace.recorder.core.lifecycle import checkpoint
 from vmtrace.recorder.core.marks import count_lost, name_track
 from vmtrace.recorder.core.names import name_of_native
 from vmtrace.recorder.core.places import move
-from vmtrace.recorder.core.proxies import Proxy, call_original, callback, new_hook, new_patch, patch_of
+from vmtrace.recorder.core.proxies import (
+    BuiltinPatch,
+    Proxy,
+    call_original,
+    callback,
+    new_hook,
+    new_patch,
+    patch_of,
+)
 from vmtrace.recorder.core.scopes import Scope, current_scope, place_of
 from vmtrace.recorder.core.state import state, ticks_now
 from vmtrace.recorder.core.steps import keep_place, run_loop, schedule_step
@@ -172,7 +180,7 @@ def stop_tracing_greenlets() -> None:
             module.settrace(cython.cast(Proxy, tracer).original)
 
 
-def patch_builtin(builtin: object, role: str) -> "BuiltinPatch | None":
+def patch_builtin(builtin: object, role: str) -> BuiltinPatch | None:
     if role == "compile":
         return new_patch(builtin, timed_builtin, state.fixed[NAME_COMPILE_SOURCE], CAUSE_COMPILE)
     if role == "unmarshal":

@@ -87,7 +87,7 @@ if TYPE_CHECKING:
 @cython.cfunc
 def kernel_uses_cycle_counter() -> cython.bint:
     """The kernel checks that the counter is steady and agrees between cores. Nothing else can."""
-    content = cython.declare(cython.char[32])
+    content = cython.declare(cython.char[32])  # type: ignore[misc,valid-type]
     memset(content, 0, 32)
     path: Literal = b"/sys/devices/system/clocksource/clocksource0/current_clocksource"
     descriptor: cython.int = open_file(path, O_RDONLY | O_CLOEXEC, 0)

@@ -46,7 +46,7 @@ def plain_category(category: object) -> object:
     """Readers go by the category, so the user's must differ from vmtrace's own."""
     if category is None:
         return None
-    text: str = str.__str__(plain_name(category))  # type: ignore[arg-type]
+    text: str = str.__str__(plain_name(category))
     return f"user:{text}" if text in BUILT_IN_CATEGORIES else text
 
 

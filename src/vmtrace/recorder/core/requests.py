@@ -89,7 +89,7 @@ class TopLevel(Span):
             self.request_id = plain_name(request_id)
         if status is not None:
             self.status = int.__int__(status) if isinstance(status, int) else plain_name(status)
-        scope: Scope = self.scope  # type: ignore[assignment]
+        scope: Scope = self.scope
         thread: ThreadRef = current_thread()
         if thread and PyCode_Check(cython.cast(Raw, handler)):
             self.handler.function = name_of_code(cython.cast(Raw, handler))
@@ -104,7 +104,7 @@ class TopLevel(Span):
 
     def breakdown(self) -> dict[str, float]:
         """Cause to microseconds: final once the event has ended, and so far on its own thread."""
-        scope: Scope = self.scope  # type: ignore[assignment]
+        scope: Scope = self.scope
         thread: ThreadRef = current_thread()
         tally: TallyRef = (
             home_tally(thread, scope.place.event) if thread and scope is not None else cython.NULL
@@ -129,5 +129,5 @@ def current_event() -> "TopLevel | None":
     """The open request or test that this task or thread is working for."""
     scope: Scope = current_scope()
     while scope is not None and not isinstance(scope.owner, TopLevel):
-        scope = scope.parent if scope.closed else scope.displaced  # type: ignore[assignment]
-    return None if scope is None else scope.owner  # type: ignore[return-value]
+        scope = scope.parent if scope.closed else scope.displaced
+    return None if scope is None else scope.owner

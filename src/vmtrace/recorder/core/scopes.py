@@ -87,4 +87,4 @@ def close_scope(scope: Scope) -> cython.void:
     while scope.parent is not None and scope.parent.closed and (scope.is_event or not scope.parent.is_event):
         scope.before = scope.parent.before
         scope.parent = scope.parent.parent
-    scope.displaced = None
+    scope.displaced = None  # type: ignore[assignment]

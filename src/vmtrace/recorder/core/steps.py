@@ -234,7 +234,7 @@ def run_step(proxy: Raw, arguments: RawArray, count: cython.size_t, keywords: Ra
 def run_handoff(proxy: Raw, arguments: RawArray, count: cython.size_t, keywords: Raw) -> Raw:
     step: Step = cython.cast(Step, proxy)
     displaced: Scope = current_scope()
-    set_scope(step.scope)  # type: ignore[arg-type]
+    set_scope(step.scope)
     thread: ThreadRef = current_thread()
     before: Place = thread.place if thread else step.place
     if thread:

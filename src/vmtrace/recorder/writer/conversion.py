@@ -69,7 +69,7 @@ class Conversion:
     end: i64
     main_tid: u32
     threshold: i64
-    categories: object
+    categories: list[str]
     hidden_labels: tuple  # type: ignore[type-arg]
     has_events: cython.bint
     has_functions: cython.bint
@@ -137,7 +137,7 @@ class Conversion:
         """Also forget open events that a running process finished while its spool was being read."""
         record: RecordRef
         chunk: bytes
-        still_open = {}
+        still_open: dict[int, bytes] = {}
         for chunk in open_dumps(self.spool_file, self.end):
             record = cython.cast(RecordRef, address_of(chunk))
             still_open[dump_summary(record).id if is_top_level(record) else -len(still_open)] = chunk

@@ -68,7 +68,7 @@ def is_sound(record: RecordRef, room: u64) -> cython.bint:
 class SpoolFile:
     """The small blocks of one spool, in memory, and the places of the large ones."""
 
-    path = cython.declare(object, visibility="readonly")
+    path = cython.declare(str, visibility="readonly")
     description = cython.declare(bytes, visibility="readonly")
     damaged = cython.declare(i64, visibility="readonly")
     header: Header
