@@ -1,5 +1,6 @@
 """Look at the dumps of a trace as plain JSON, without vmtrace's own reader."""
 
+import sys
 import textwrap
 from collections import Counter
 
@@ -25,8 +26,6 @@ tick.__code__ = tick.__code__.replace(co_filename=vmtrace.__file__)
 
 def run_alone(cli, source, prelude="", status=0, **options):
     """Run a program that records itself into out.json."""
-    import sys
-
     done = cli.execute(sys.executable, cli.write(prelude + textwrap.dedent(source)), **options)
     assert done.returncode == status, done.stdout + done.stderr
     return Run(done.returncode, done.stdout, done.stderr, cli.folder / "out.json")

@@ -103,7 +103,11 @@ def test_categories(cli):
     """
     run = cli.record(source, "--enable", "disabled-by-default-a", "--disable", "noisy,compile")
     for name in ("span", "mark"):
-        assert [event["cat"] for event in run.events(name=name)] == ["mine", "disabled-by-default-a", "user:gc"]
+        assert [event["cat"] for event in run.events(name=name)] == [
+            "mine",
+            "disabled-by-default-a",
+            "user:gc",
+        ]
     assert not run.events(cat="compile")
 
 
@@ -135,7 +139,9 @@ def test_spans_that_end_out_of_order_or_on_another_thread(cli):
 
 
 def test_start_without_stop_saves_at_exit_and_privately(cli):
-    run = run_alone(cli, "import vmtrace, os\nvmtrace.start('out.json')\nos.chdir('/')\nvmtrace.span('open').__enter__()")
+    run = run_alone(
+        cli, "import vmtrace, os\nvmtrace.start('out.json')\nos.chdir('/')\nvmtrace.span('open').__enter__()"
+    )
     assert named(run, "open")["args"]["unfinished"]
     assert run.path.stat().st_mode & 0o777 == 0o600
 

@@ -28,7 +28,9 @@ def damage(content, places, rng):
     content = bytearray(content)
     for _ in range(rng.choice([1, 3, 30, 300])):
         place = rng.choice(places)
-        content[place : place + 4] = rng.choice([b"\xff" * 4, b"\0" * 4, b"\xff\xff\xff\x7f", rng.randbytes(4)])
+        content[place : place + 4] = rng.choice(
+            [b"\xff" * 4, b"\0" * 4, b"\xff\xff\xff\x7f", rng.randbytes(4)]
+        )
     return content[: rng.randrange(len(content))] if rng.random() < 0.2 else content
 
 

@@ -1,5 +1,6 @@
 """With a fake clock, every figure is known in advance."""
 
+import pytest
 from dumps import FAKE_CLOCK, assert_events_add_up, dumps, function, named, run_alone, table, top_level
 
 
@@ -148,8 +149,6 @@ def test_concurrent_tasks_keep_their_own_time_and_a_timer_spans_an_await(cli):
 
 
 def test_greenlets_keep_their_own_stacks(cli):
-    import pytest
-
     pytest.importorskip("greenlet")
     run = record(
         cli,
@@ -212,4 +211,6 @@ def test_only_the_largest_functions_are_listed_in_an_event(cli):
     rows = named(run, "job")["args"]["function-stats"]
     assert [time for _, time in rows.values()] == [*range(40, 28, -1), sum(range(29))]
     assert rows["(other)"][0] == 28
-    assert len([event for event in run.events(name="function_stats") if "lambda" in event["args"]["name"]]) == 40
+    assert (
+        len([event for event in run.events(name="function_stats") if "lambda" in event["args"]["name"]]) == 40
+    )

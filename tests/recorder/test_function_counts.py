@@ -82,7 +82,9 @@ def test_native_counts_equal_cprofiles(cli):
 def test_a_sort_key_is_not_billed_to_the_native_call(cli):
     run = cli.record("import time\nsorted([1], key=lambda _: time.sleep(0.2))", "--enable", "native")
     assert function(run, "time.sleep")["self_us"] >= 199_000
-    assert function(run, "builtins.sorted")["self_us"] < 100_000 < function(run, "builtins.sorted")["total_us"]
+    assert (
+        function(run, "builtins.sorted")["self_us"] < 100_000 < function(run, "builtins.sorted")["total_us"]
+    )
 
 
 def test_threads_that_were_already_running_are_counted(cli):
@@ -110,7 +112,9 @@ def test_threads_that_were_already_running_are_counted(cli):
         """,
     )
     assert function(run, "leaf")["calls"] == 3000
-    assert [caller[:2] for caller in function(run, "leaf")["callers"]] == [[function(run, "main")["id"], 3000]]
+    assert [caller[:2] for caller in function(run, "leaf")["callers"]] == [
+        [function(run, "main")["id"], 3000]
+    ]
 
 
 @pytest.mark.skipif(sys.version_info < (3, 12), reason="sys.monitoring is new in 3.12")

@@ -5,9 +5,8 @@ from dumps import FAKE_CLOCK, assert_events_add_up, counts, dumps, lost, run_alo
 JOBS = """
 def job(number):
     with vmtrace.span("job", number=number), vmtrace.timer("db"):
-        tick(5000 if number % 10_000 == 5 else 2)
         with vmtrace.span("part", number=number):
-            pass
+            tick(5000 if number % 10_000 == 5 else 2)
 
 import glob, os
 with vmtrace.record("spools/", {options}):
@@ -30,7 +29,7 @@ def record(cli, options):
 def test_only_slow_events_and_their_neighbours_stay(cli):
     run, numbers = record(cli, "keep_slower_than='1ms'")
     assert sorted(numbers) == [5, 10_005, 20_005, 30_005, 40_005]
-    assert {event["args"]["number"] for event in run.events(name="part")} >= set(numbers)
+    assert {event["args"]["number"] for event in run.events(name="part")} == set(numbers)
     assert lost(run)["fast_events"] == 49_995
     assert int(run.stdout) < 6 << 20
 
@@ -70,4 +69,7 @@ def test_an_event_that_overlaps_a_slow_one_is_kept(cli):
                 thread.start()
                 thread.join()
     """
-    assert sorted(event["name"] for event in top_level(run_alone(cli, source, FAKE_CLOCK))) == ["beside", "slow"]
+    assert sorted(event["name"] for event in top_level(run_alone(cli, source, FAKE_CLOCK))) == [
+        "beside",
+        "slow",
+    ]

@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from dumps import assert_events_add_up, named, table
+from dumps import assert_events_add_up, named, run_alone, table
 
 PRELUDE = """
 import ast, collections, dataclasses, importlib, marshal, py_compile, re, symtable, sys, vmtrace
@@ -20,7 +20,10 @@ with vmtrace.span("route"):
 """
 ROUTES = {
     "statement": ("import plain", {"Import:plain": 1, "Compile_Source": 1}),
-    "import_module": ("importlib.import_module('plain'); importlib.import_module('plain')", {"Import:plain": 1}),
+    "import_module": (
+        "importlib.import_module('plain'); importlib.import_module('plain')",
+        {"Import:plain": 1},
+    ),
     "cached": ("import cached", {"Import:cached": 1, "Compile_Unmarshal": 1, "Compile_Source": 0}),
     "submodule": ("from package import part", {"Import:package": 1, "Import:package.part": 1}),
     "extension": ("import _lsprof", {"Import:_lsprof": 1}),
@@ -34,7 +37,10 @@ ROUTES = {
     "ast.parse": ("ast.parse('x')", {"Compile_Source": 1}),
     "symtable": ("symtable.symtable('x', 'f', 'exec')", {"Compile_Source": 1}),
     "namedtuple": ("collections.namedtuple('P', 'x y')", {"Compile_Eval": 1}),
-    "syntax error": ("attempt(exec, '(', {}); attempt(ast.parse, '(')", {"Compile_Eval": 1, "Compile_Source": 1}),
+    "syntax error": (
+        "attempt(exec, '(', {}); attempt(ast.parse, '(')",
+        {"Compile_Eval": 1, "Compile_Source": 1},
+    ),
     "marshal": ("marshal.loads(dumped)", {"Compile_Unmarshal": 1}),
     "regex": ("re.match('a+b', ''); re.compile('a+b'); attempt(re.compile, '(')", {"Regex_Compile": 2}),
 }
@@ -60,7 +66,9 @@ def test_a_dataclass_compiles_at_the_users_line(cli):
     run, counters = record_route(cli, "dataclasses.make_dataclass('P', ['x'])")
     assert counters["Compile_Eval"][0] >= 1
     event = named(run, "route")["args"]["id"]
-    sites = [each["args"]["site"] for each in run.events(name="Compile_Eval") if each["args"].get("event") == event]
+    sites = [
+        each["args"]["site"] for each in run.events(name="Compile_Eval") if each["args"].get("event") == event
+    ]
     assert {(function, line) for function, _, line in sites} == {("<module>", PRELUDE.count("\n") + 1)}
 
 
@@ -78,8 +86,6 @@ def test_a_lazy_import_is_timed_at_first_use(cli):
 
 
 def test_patched_builtins_keep_their_identity_and_hash(cli):
-    from dumps import run_alone
-
     run_alone(
         cli,
         """

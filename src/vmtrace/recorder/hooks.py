@@ -87,6 +87,9 @@ def install(listeners: "dict[str, Callable[[str, ModuleType], None]]") -> None:
         if sys.modules.get(name) is not None:
             _core.announce_module(name, sys.modules[name])
     collecting.start()
+
+
+def join_running_loop() -> None:
     loop = sys.modules["_asyncio"]._get_running_loop() if "_asyncio" in sys.modules else None
     if loop is not None:
         # The callback that is running was not wrapped, so the next step must come before any wait.

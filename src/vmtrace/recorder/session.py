@@ -110,6 +110,7 @@ def open_recording(folder: str, settings: Settings) -> None:
         hooks.install(dict.fromkeys(AUTOMATIC, integrate))
         _apply_categories()
     _core.follow_frames()
+    hooks.join_running_loop()
 
 
 def widen(settings: Settings) -> None:

@@ -198,6 +198,8 @@ def cached_native_name(thread: ThreadRef, function: Raw, definition: MethodDefRe
 @cython.cfunc
 @cython.inline
 def enter_native(thread: ThreadRef, function: Raw, definition: MethodDefRef) -> cython.void:
+    if rarely(thread.top.start == TRANSPARENT) and thread.top.token != thread:
+        return  # Called by vmtrace's own Python.
     name: NameRef = cached_native_name(thread, function, definition)
     code: Address = thread.top.code
     edge: EdgeRef = push_call(thread, name, definition, code, call_time(thread))

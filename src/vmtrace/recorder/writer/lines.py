@@ -194,6 +194,16 @@ def end_async(output: Output, spool_file: SpoolFile, record: RecordRef) -> None:
 
 
 @cython.cfunc
+def time_covered(record: RecordRef) -> i64:
+    """Of a dump outside events, which may have gaps."""
+    ticks: i64 = dump_summary(record).idle
+    position: u32
+    for position in range(dump_summary(record).counters):
+        ticks += dump_rows(record)[position].ticks
+    return ticks
+
+
+@cython.cfunc
 def write_dump_line(output: Output, spool_file: SpoolFile, record: RecordRef, functions: cython.bint) -> None:
     summary: SummaryRef = dump_summary(record)
     kind: bytes = KIND_TEXTS[summary.kind]
@@ -217,14 +227,9 @@ def write_dump_line(output: Output, spool_file: SpoolFile, record: RecordRef, fu
     put(text, b'"')
     if summary.id:
         put_field(text, b',"id":', summary.id)
-    if is_async:
-        put_duration(text, b',"wall_us":', spool_file, record.start, record.end)
-    elif not is_event:
-        ticks: i64 = summary.idle
-        position: u32
-        for position in range(summary.counters):
-            ticks += dump_rows(record)[position].ticks
-        put_duration(text, b',"wall_us":', spool_file, record.start, record.start + ticks)
+    if is_async or not is_event:
+        end: i64 = record.end if is_event else record.start + time_covered(record)
+        put_duration(text, b',"wall_us":', spool_file, record.start, end)
     if summary.idle:
         put_duration(text, b',"idle_us":', spool_file, record.start, record.start + summary.idle)
     counters: u32 = summary.counters if spool_file.header.has_counters else 0
