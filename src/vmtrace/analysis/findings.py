@@ -75,7 +75,10 @@ class Evidence:
                 self._seen["new_patterns"][record.pid, name, site].add(record.wall_us)
         elif within is not None:
             if name == "Compile_Source" and within.startswith("Import:"):
-                self._seen["from_source"][record.pid, within, None].add(record.wall_us)
+                # A module is compiled before it runs. Any later compile is the module's own doing.
+                first = self._seen["from_source"][record.pid, within, None]
+                if not first.count or record.start_us < first.last_us:
+                    first.count, first.us, first.last_us = 1, record.wall_us, record.start_us
             elif name == "Compile_Unmarshal":
                 self._cached.add((record.pid, within))
         elif record.event is not None:
@@ -230,11 +233,11 @@ class Evidence:
 
     def _loop(self) -> Iterator[Finding]:
         if costs := self._guilty["loop"]:
+            times = "once, for" if _count(costs) == 1 else f"{_count(costs):,} times, for up to"
             longest_us = max(cost.longest_us for cost in costs.values())
             yield _finding(
                 "blocked_event_loop",
-                f"The event loop was blocked {counted(_count(costs), 'time')}, "
-                f"for up to {duration(longest_us)}",
+                f"The event loop was blocked {times} {duration(longest_us)}",
                 "Every other task waits meanwhile. Await an async version of the call, or move it off "
                 "the loop with asyncio.to_thread(), or to a process pool if it computes.",
                 ((f"{what}{self._at(site)}", cost) for (what, site), cost in costs.items()),

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from vmtrace.analysis.identity import KnownFiles
 from vmtrace.analysis.statistics import Estimate
 from vmtrace.analysis.tally import MAX_NAMES, OTHER, UNSUMMED, Bucket, Sums, Tally, add_stats, split_label
-from vmtrace.model.groups import WAIT, group_of
+from vmtrace.model.groups import WAIT, group_of, mostly_waits
 from vmtrace.model.paths import Paths
 from vmtrace.model.records import Collection, Dump, Function, SliceTotal
 from vmtrace.model.trace import Trace
@@ -66,33 +66,40 @@ class Run:
         tally = Tally(trace.info.runtime)
         functions: list[Function] = []
         like: dict[str, _Batches] = defaultdict(_Batches)
+        blocked_us: dict[int, float] = {}
+        unread = (UNSUMMED - {"breakdown"}) | (set() if with_noise else {"functions"})
         self.stand_ins: dict[str, list[tuple[Key, float, float]]] = defaultdict(list)
         """What else can be compared, if some run has no counters."""
         others = () if trace.info.runtime == "cpython" else (SliceTotal, Collection)
-        for record in trace.skim(
-            Dump, Function, *others, without=UNSUMMED if with_noise else UNSUMMED | {"functions"}
-        ):
+        for record in trace.skim(Dump, Function, *others, without=unread):
             if isinstance(record, Dump):
                 tally.add(record)
+                if record.kind == "script" and record.breakdown:
+                    blocked_us[record.pid] = record.breakdown.get("blocking", 0.0)
                 if (
                     with_noise
                     and self._is_route(record.kind)
                     and (record.name in like or len(like) < MAX_NAMES)
                 ):
                     like[record.name].add(record)
-            elif isinstance(record, Function):
+            elif isinstance(record, Function) and not mostly_waits(record.name, record.file):
                 functions.append(replace(record, file=self._paths.short(record.file), callers=[]))
             elif isinstance(record, SliceTotal) and record.self_us is not None:
                 key = Key("counter", record.name, record.group)
                 self.stand_ins[SLICES].append((key, record.count, record.self_us))
             elif isinstance(record, Collection):
                 self.stand_ins[PAUSES].append((Key("counter", record.name, "GC"), 1, record.pause_us))
+        helpers = tally.settle()
         kinds = {bucket.kind for bucket in tally.buckets}
         self.has_startup = "startup" in kinds
         self.has_all_events = "dropped" not in kinds and not trace.info.keep_slower_than_us
         self.requests = sum(bucket.dumps for bucket in tally.buckets if bucket.kind == "request")
         self._add_functions(functions, files)
         self._add_buckets(tally)
+        # A server's master sleeps for as long as the server is left running, which is no cost.
+        asleep: Sums = {"Python_Execution": [0, -sum(blocked_us.get(pid, 0.0) for pid in helpers)]}
+        for key, count, us in self._counter_rows(asleep):
+            self._add(key, count, us)
         self.noise = self._noise(like)
         """For rows that are mostly inside many like events, the relative error of this run's figure."""
 

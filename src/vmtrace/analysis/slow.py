@@ -3,7 +3,7 @@
 import functools
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import compress
 from operator import attrgetter, itemgetter
 from typing import Any
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from vmtrace.analysis.explanations import ending, is_bound, opening
 from vmtrace.analysis.statistics import percentile
-from vmtrace.analysis.tally import MAX_NAMES, OTHER
+from vmtrace.analysis.tally import MAX_NAMES, OTHER, SERVING_KINDS
 from vmtrace.model.groups import WAIT, group_of
 from vmtrace.model.paths import Paths
 from vmtrace.model.records import TOP_LEVEL_KINDS, Culprit, Dump, Site, Stats, Thread
@@ -119,13 +119,7 @@ def slowest(trace: Trace, limit: int | None = None, selection: Selection | None 
     threads: dict[tuple[int, int], str] = {}
     kept: list[Dump] = []
     floor_us = float("-inf")
-    for record in trace.skim(Dump, Thread, without=frozenset({"functions"})):
-        if not isinstance(record, Dump):
-            assert isinstance(record, Thread)
-            threads[record.pid, record.tid] = record.name
-            continue
-        if record.kind not in TOP_LEVEL_KINDS:
-            continue
+    for record in _events(trace, threads, with_helpers=bool(selection and selection.name)):
         breakdown = record.breakdown or breakdown_of(record, trace.info.runtime)
         chosen = selection is None or selection.admits(record, breakdown)
         name = record.name
@@ -161,6 +155,23 @@ def slowest(trace: Trace, limit: int | None = None, selection: Selection | None 
             where = f"{processes.get(event.pid)}: {thread}" if len(processes) > 1 else thread
             events[index] = replace(event, where=None if where == event.name else where)
     return Slowest(trace.info.source, sum(r.count for r in routes), events, routes, trace.info.lost, notes)
+
+
+def _events(trace: Trace, threads: dict[tuple[int, int], str], *, with_helpers: bool) -> Iterator[Dump]:
+    """Fills in `threads`. A server's master lives longer than any request, and is left out unless named."""
+    scripts = []
+    kinds = set()
+    for record in trace.skim(Dump, Thread, without=frozenset({"functions"})):
+        if not isinstance(record, Dump):
+            assert isinstance(record, Thread)
+            threads[record.pid, record.tid] = record.name
+        elif record.kind == "script":
+            scripts.append(record)
+        elif record.kind in TOP_LEVEL_KINDS:
+            kinds.add(record.kind)
+            yield record
+    if with_helpers or kinds.isdisjoint(SERVING_KINDS):
+        yield from scripts
 
 
 def breakdown_of(dump: Dump, runtime: str) -> dict[str, float]:

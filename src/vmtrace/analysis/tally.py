@@ -12,6 +12,9 @@ OTHER = "(other)"
 UNSUMMED = frozenset({"breakdown", "culprits", "request_id", "status", "handler", "args"})
 """The fields of a dump that a tally never reads."""
 
+SERVING_KINDS = frozenset({"request", "test"})
+"""Beside these, a process that opened no span is a helper, such as a server's master or its reloader."""
+
 Sums = dict[str, list[Any]]
 """Name -> [count, self time]."""
 
@@ -87,3 +90,15 @@ class Tally:
                 key = (*key[:3], OTHER)
             bucket = self._buckets.get(key) or self._buckets.setdefault(key, Bucket(dump, key[3]))
         bucket.add(dump)
+
+    def settle(self) -> set[int]:
+        """Call after the last dump. A script has no start-up apart, and a helper is all background work.
+
+        Returns the helpers' process ids.
+        """
+        scripts = {b.pid for b in self.buckets if b.kind == "script" and self.runtime == "cpython"}
+        serving = any(bucket.kind in SERVING_KINDS for bucket in self.buckets)
+        for bucket in self.buckets:
+            if bucket.pid in scripts and (serving or bucket.kind == "startup"):
+                bucket.kind = "background" if serving else "outside"
+        return scripts if serving else set()

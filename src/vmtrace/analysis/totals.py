@@ -216,6 +216,7 @@ def _scan(
             evidence.add_mark(record)
         elif isinstance(record, Thread) and trace.info.runtime != "cpython":
             threads[record.pid, record.tid] = record.name
+    tally.settle()
     return tally, threads
 
 

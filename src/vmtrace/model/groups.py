@@ -40,6 +40,19 @@ _V8 = (
     ("Blink", r"^Blink_"),
 )
 
+# Library functions in which idle threads and loops sit. Ranked with the rest, they would bury the real work.
+_WAITING = re.compile(
+    r"/(threading\.py:(Condition\.wait|Thread\.(join|_wait_for_tstate_lock)|_shutdown)"
+    r"|selectors\.py:\w+\.select|futures/thread\.py:_worker|socket\.py:socket\.accept"
+    r"|subprocess\.py:Popen\._try_wait|asyncio/runners\.py:Runner\.run"
+    r"|multiprocessing/\w+\.py:(Connection\._recv|SemLock\.__enter__|Popen\.poll)"
+    r"|gunicorn/[\w/]+\.py:(Arbiter\.(sleep|wait_for_signals)|SyncWorker\.wait))$"
+)
+
+
+def mostly_waits(function: str, file: str) -> bool:
+    return _WAITING.search(f"{file}:{function}") is not None
+
 
 @functools.lru_cache(maxsize=1 << 14)
 def group_of(counter: str, runtime: str) -> str:

@@ -10,7 +10,7 @@ from vmtrace.model.trace import Trace
 from vmtrace.model.units import duration, percent
 from vmtrace.report.terminal import Terminal, plain
 from vmtrace.report.timeline import print_groups
-from vmtrace.report.totals import NO_V8_CALL_STATS, headline, main_running_us, main_us, place
+from vmtrace.report.totals import NO_V8_CALL_STATS, headline, is_waiting, main_running_us, main_us, place
 
 _FUNCTIONS = 5
 _FINDINGS = 3
@@ -37,7 +37,9 @@ def print_summary(trace: Trace, path: str, *, call_stats: bool = False, summary:
     groups = sorted(
         (row for row in totals.groups if row.name != WAIT and main_us(row)), key=main_us, reverse=True
     )
-    functions = sorted(filter(main_us, totals.functions), key=main_us, reverse=True)[:_FUNCTIONS]
+    functions = sorted(
+        (row for row in totals.functions if main_us(row) and not is_waiting(row)), key=main_us, reverse=True
+    )[:_FUNCTIONS]
     paths = Paths([trace.info])
     if groups:
         rows = [(duration(main_us(row)), percent(main_us(row), whole_us), row.name) for row in groups]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from vmtrace.analysis.findings import Finding
 from vmtrace.analysis.totals import CounterRow, FunctionRow, Order, Totals
-from vmtrace.model.groups import WAIT
+from vmtrace.model.groups import WAIT, mostly_waits
 from vmtrace.model.paths import Paths
 from vmtrace.model.trace import Info
 from vmtrace.model.units import counted, duration, percent
@@ -36,6 +36,10 @@ def place(row: FunctionRow, paths: Paths) -> str:
     return f"{row.name} ({paths.short(row.file)}:{row.line})" if row.file else row.name
 
 
+def is_waiting(row: FunctionRow) -> bool:
+    return mostly_waits(row.name, row.file)
+
+
 def headline(totals: Totals) -> str:
     nouns = {"request": "request", "test": "test", "span": "top-level event"}
     parts = [counted(totals.events[kind], noun) for kind, noun in nouns.items() if kind in totals.events]
@@ -62,7 +66,9 @@ def print_totals(
     out.line(": ".join(filter(None, (sources, headline(totals)))), style="bold")
     counters = [row for row in totals.counters if row.group != WAIT and (main_us(row) or main_count(row))]
     functions = [row for row in totals.functions if main_us(row) or row.count > row.startup_count]
+    waiting = [row for row in functions if is_waiting(row)] if order == "self" else []
     if order == "self":
+        functions = [row for row in functions if not is_waiting(row)]
         counters.sort(key=main_us, reverse=True)
         functions.sort(key=main_us, reverse=True)
     elif order == "count":
@@ -88,6 +94,9 @@ def print_totals(
         ],
         limit,
     )
+    if waiting:
+        waits = (f"{row.name} {duration(main_us(row))}" for row in sorted(waiting, key=main_us, reverse=True))
+        out.line(f"Library functions that mostly wait: {', '.join(waits)}", style="dim", indent=2)
     side_limit = limit and min(limit, max(SIDE_ROWS, limit // 3))
     _print_apart(out, totals, paths, side_limit)
     if len(totals.processes) > 1 + bool(totals.background_us and totals.runtime != "cpython"):
@@ -157,7 +166,9 @@ def _print_apart(out: Terminal, totals: Totals, paths: Paths, limit: int | None)
     tables = {
         "Start-up counters": [(r.startup_self_us, r.startup_count, r.name) for r in counters],
         "Start-up functions": [
-            (r.startup_self_us, r.startup_count, place(r, paths)) for r in totals.functions
+            (r.startup_self_us, r.startup_count, place(r, paths))
+            for r in totals.functions
+            if not is_waiting(r)
         ],
         "Background counters": [(r.background_self_us, r.background_count, r.name) for r in counters],
     }
