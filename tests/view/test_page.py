@@ -131,11 +131,16 @@ def test_names_stay_text_in_every_view(show):
     def name(text):
         return f"{text}{markup}\x1b[2J\u202e"
 
-    page = show(service(30, name=name), service(30, name=name, slower=2, notes=[name("note")]))
+    after = service(30, name=name, slower=2, notes=[name("note")], categories=["ic_stats"])
+    site = {"type": "LoadIC", "functionName": name("f"), "scriptName": name("f.py"), "state": "(0->N)"}
+    after.event("i", "ic_stats", "V8.ICStats", {"ic-stats": {"data": [site]}})
+    page = show(service(30, name=name), after)
+    view(page, "Inline caches").get_by_role("checkbox").check()
+    page.get_by_role("tabpanel").locator("tr.opens").click()
     for tab in page.get_by_role("tab").all():
         tab.click()
         assert markup + r"\u001b[2J\u202e" in page.get_by_role("tabpanel").inner_text(), tab.inner_text()
-    assert page.get_by_role("tab").count() == 6
+    assert page.get_by_role("tab").count() == 7
     assert page.locator("#planted, img").count() == 0
 
 

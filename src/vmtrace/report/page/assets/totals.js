@@ -23,7 +23,7 @@ function overviewView({ totals, events, gc, events_title }) {
       totals.background_us > 0 && ["Plus background work", duration(totals.background_us)],
       events && [events_title, count(events.count)],
       events && ["Slowest", duration(slowest[0].wall_us)],
-      gc && ["GC pauses while running", duration(gc.running_pause_us)],
+      gc && ["GC pauses", duration(gc.pause_us), gc.running_pause_us < gc.pause_us && `${duration(gc.running_pause_us)} without start-up and shutdown`],
     ),
     el(
       "div.halves",
