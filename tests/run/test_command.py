@@ -140,6 +140,7 @@ def test_unusable_standard_streams_change_nothing(cli, closing):
         (["-o", "link", "job"], "which the command uses"),
         (["-o", "app.py", "job"], "name of a program"),
         (["--keep-slower-than", "soon", "job"], "soon"),
+        (["--enable", "timers,ic-stats", "job"], "Did you mean ic_stats?"),
         (["--max-size", "big", "job"], "big"),
         (["--repeat", "2", "job"], "-o FOLDER"),
         (["--repeat", "2", "-o", "job", "job"], "Cannot write job"),
@@ -223,3 +224,8 @@ def test_a_nested_run_has_a_trace_of_its_own(cli):
 def test_a_variable_is_named_after_its_option_in_every_command(cli):
     run = cli.run("-c", WORK)
     assert "counters" in json.loads(cli("report", run.path, env={"VMTRACE_JSON": 1}).stdout)
+
+
+def test_a_category_that_is_nearly_ours_may_be_the_programs_own(cli):
+    assert "Did you mean functions?" in cli.run("--disable", "function", "-c", "pass").stderr
+    assert cli.run("--disable", "billing", "--enable", "disabled-by-default-gc", "-c", "pass").stderr == ""

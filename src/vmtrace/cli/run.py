@@ -79,6 +79,10 @@ def command(
     from vmtrace.launch.recording import record_command
 
     words = program_command(program or [])
+    for name, meant in _misspelt_categories(enable or []):
+        raise VmtraceError(f"There is no category {name}. Did you mean {meant}?")
+    for name, meant in _misspelt_categories(disable or []):
+        _say(f"Taking {name} for a category of your own. Did you mean {meant}?")
     environment = os.environ | _variables(
         enable=enable,
         disable=disable,
@@ -123,6 +127,18 @@ def _variables(**options: list[str] | str | int | None) -> dict[str, str]:
             text = ",".join(value) if isinstance(value, list) else "1" if value is True else str(value)
             variables[f"VMTRACE_{name.upper()}"] = text
     return variables
+
+
+def _misspelt_categories(lists: list[str]) -> Iterator[tuple[str, str]]:
+    """Any name could be the program's own category, but one that is nearly ours is probably a slip."""
+    from vmtrace.recorder.settings import CATEGORIES
+
+    for name in ",".join(lists).replace(",", " ").split():
+        if name not in CATEGORIES:
+            from difflib import get_close_matches
+
+            for meant in get_close_matches(name.lower(), CATEGORIES, n=1, cutoff=0.8):
+                yield name, meant
 
 
 def _say(message: str) -> None:
