@@ -129,7 +129,10 @@ def test_the_recorders_own_hooks_make_no_site_unhealthy(cli, options):
     """)
     trace = cli.run(*(options or ["--enable", "ic_stats"]), program).trace
     ours = [s for s in analyze_caches(trace, everything=True).sites if s.script_name == str(program)]
+    if options and sys.version_info < (3, 12):
+        assert "specializes nothing" in analyze_caches(trace).notes[-1]
+        return
     assert len(ours) > 10
     suspicious = [s for s in ours if s.type in ("CallIC", "KeyedLoadIC") or s.key in ("call_soon", "submit")]
-    assert {site.hidden for site in suspicious} <= {"healthy"}
+    assert [site for site in suspicious if site.hidden != "healthy"] == []
     assert all(site.hidden for site in ours)

@@ -1,5 +1,7 @@
 """The text of `vmtrace ic`."""
 
+from msgspec import structs
+
 from vmtrace.analysis.inline_caches import IcReport, IcSite
 from vmtrace.model.paths import Paths
 from vmtrace.model.trace import Info
@@ -18,7 +20,7 @@ def print_caches(report: IcReport, info: Info, limit: int | None) -> None:
     if report.optimizations:
         terminal.heading("Optimization events")
         _print_optimizations(terminal, report, paths, limit)
-    terminal.footer(info)
+    terminal.footer(structs.replace(info, notes=report.notes))
 
 
 def _print_sites(terminal: Terminal, report: IcReport, paths: Paths, limit: int | None) -> None:

@@ -12,7 +12,8 @@ from vmtrace.model.paths import Paths
 from vmtrace.model.records import IcRecord, IcSample, Optimization, Site
 from vmtrace.model.trace import Info, Trace
 
-MIN_SLOW_RUNS = 10_000
+MIN_SLOW_RUNS = 5000
+_NATIVE_NOTE = "Python 3.11 specializes nothing while the category native is on. Record without it."
 _V8_SEVERITY = {"megamorphic": 3, "generic": 2, "polymorphic": 1, "monomorphic": 0}
 # Before Node 15 its own modules had bare names.
 _NODE_MODULES = (
@@ -98,6 +99,9 @@ def analyze_caches(trace: Trace, *, everything: bool = False) -> IcReport:
 
     paths = Paths([trace.info])
     versions = {process.pid: _minor_version(process.version) for process in trace.info.processes}
+    is_unspecialized = (3, 11) in versions.values() and {"native", "ic_stats"} <= {
+        *(trace.info.categories or ())
+    }
     sites, hidden = [], Counter[str]()
     for site in evidence.values():
         if any(receiver.lookup == "vmtrace" for receiver in site.receivers.values()):
@@ -124,7 +128,7 @@ def analyze_caches(trace: Trace, *, everything: bool = False) -> IcReport:
         *events.tables(paths, everything=everything or not is_cpython),
         None if evidence else _why_empty(trace.info),
         trace.info.lost,
-        trace.info.notes,
+        [*trace.info.notes, *([_NATIVE_NOTE] if is_unspecialized else [])],
     )
 
 

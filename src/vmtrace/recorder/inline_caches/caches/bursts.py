@@ -123,7 +123,11 @@ class Bursts:
     @cython.cfunc
     def switch(self, on: cython.bint) -> cython.void:
         if not opcodes.HAS_MONITORING:
-            switch_tracers(on)
+            # Another busy thread would use up the burst, so prefer the threads that are in armed code.
+            if not on:
+                stop_tracing()
+            elif not start_tracing(True):
+                start_tracing(False)
             return
         tally: Tally
         addresses = set()
@@ -246,26 +250,43 @@ def on_instruction(code: object, offset: cython.long, /) -> object:
 
 
 @cython.cfunc
-def switch_tracers(on: cython.bint) -> cython.void:
+def start_tracing(only_in_armed_code: cython.bint) -> cython.bint:
     """3.11 reports instructions only to a thread's trace function. A debugger's is left in place."""
-    tracer = cython.cast(cython.p_void, on_trace_event)
+    found: cython.bint = False
     thread = native.first_thread()
     while thread:
-        if on and not native.tracer_of(thread):
-            native.set_tracer(thread, tracer)
-        elif on:
-            output.count_lost("inline-cache samples of a thread that has a trace function", 1)
-        else:
-            if native.tracer_of(thread) == cython.cast(cython.size_t, tracer):
-                native.set_tracer(thread, cython.NULL)
-            frame = native.frame_of(thread)
-            for _ in range(1000):  # The frames that were told to report lie near the top.
-                if frame is None:
-                    break
-                if native.address_of(native.frame_code(frame)) in bursts.armed:
-                    native.trace_opcodes(frame, False)
-                frame = frame.f_back
+        if not only_in_armed_code or armed_frames(thread, 2):
+            found = True
+            if native.tracer_of(thread):
+                output.count_lost("inline-cache samples of a thread that has a trace function", 1)
+            else:
+                native.set_tracer(thread, cython.cast(cython.p_void, on_trace_event))
         thread = native.next_thread(thread)
+    return found
+
+
+@cython.cfunc
+def stop_tracing() -> cython.void:
+    ours = cython.cast(cython.size_t, cython.cast(cython.p_void, on_trace_event))
+    thread = native.first_thread()
+    while thread:
+        if native.tracer_of(thread) == ours:
+            native.set_tracer(thread, cython.NULL)
+        for frame in armed_frames(thread, 1000):  # Those that were told to report lie near the top.
+            native.trace_opcodes(frame, False)
+        thread = native.next_thread(thread)
+
+
+@cython.cfunc
+def armed_frames(thread: cython.size_t, depth: cython.int) -> list[object]:
+    found = []
+    frame = native.frame_of(thread)
+    while frame is not None and depth:
+        if native.address_of(native.frame_code(frame)) in bursts.armed:
+            found.append(frame)
+        frame = frame.f_back
+        depth -= 1
+    return found
 
 
 @cython.cfunc
@@ -273,7 +294,7 @@ def switch_tracers(on: cython.bint) -> cython.void:
 def on_trace_event(_: cython.p_void, frame: object, event: cython.int, __: cython.p_void) -> cython.int:
     if bursts.events >= BURST_EVENTS or not output.active:
         collecting = native.PyGC_Disable()
-        switch_tracers(False)
+        stop_tracing()
         resume_collector(collecting)
         return 0
     bursts.count_event()

@@ -9,7 +9,7 @@ typedef struct {
     uint32_t offset, argument, version;
     uint16_t counter;
     uint8_t plain, opcode, kind, state, transitions, moves;
-} Cache;
+} Cache, *CacheRef;
 
 #define AS_CODE(address) ((PyCodeObject *)(address))
 #define live_units(code) ((uint16_t *)AS_CODE(code)->co_code_adaptive)

@@ -64,9 +64,7 @@ _NEVER_FALL_THROUGH = {
 
 
 @cython.cfunc
-def find_caches(
-    units: cython.p_ushort, length: cython.Py_ssize_t, found: cython.pointer[native.Cache]
-) -> cython.int:
+def find_caches(units: cython.p_ushort, length: cython.Py_ssize_t, found: native.CacheRef) -> cython.int:
     """Count the sites, and describe them in `found` unless it is null. Gives -1 at a hidden opcode."""
     count: cython.int = 0
     index: cython.Py_ssize_t = 0
@@ -96,7 +94,7 @@ def find_caches(
 
 
 @cython.cfunc
-def key_of(code: Any, cache: cython.pointer[native.Cache]) -> str:
+def key_of(code: Any, cache: native.CacheRef) -> str:
     """The attribute, global or operator that a site is about."""
     index: cython.uint = cache.argument
     if cache.kind == ARITHMETIC:

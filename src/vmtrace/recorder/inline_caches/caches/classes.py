@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-subclasses_of = cython.declare(object, type.__subclasses__)
+subclasses_of: Any = type.__subclasses__
 MISSING = cython.declare(object, object())
 
 

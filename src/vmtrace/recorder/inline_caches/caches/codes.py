@@ -25,7 +25,7 @@ class Watched:
     """0 once it is freed."""
     index: cython.Py_ssize_t
     checksum: cython.ulonglong
-    caches: cython.pointer[native.Cache]
+    caches: native.CacheRef
     cache_count: cython.int
     heat: cython.int
     """For how many more ticks it is polled at each one."""
@@ -76,7 +76,7 @@ class Watched:
         memory = native.PyMem_Realloc(cython.NULL, count * cython.sizeof(native.Cache))
         if not memory:
             raise MemoryError
-        self.caches = cython.cast(cython.pointer[native.Cache], memory)
+        self.caches = cython.cast(native.CacheRef, memory)
         self.cache_count = find_caches(units, length, self.caches)
         codes.cache_count += count
 

@@ -60,6 +60,7 @@ cdef extern from "bytecode.h":
         unsigned char state
         unsigned char transitions
         unsigned char moves
+    ctypedef Cache *CacheRef
 
     unsigned short *live_units(size_t code)
     Py_ssize_t unit_count(size_t code)

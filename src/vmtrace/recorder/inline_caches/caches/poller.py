@@ -8,12 +8,11 @@ from cython.cimports.vmtrace.recorder.inline_caches.caches import native
 
 from vmtrace.recorder.inline_caches import opcodes
 from vmtrace.recorder.inline_caches.caches.bursts import bursts
-from vmtrace.recorder.inline_caches.caches.bytecode import CALL, PLAIN
 from vmtrace.recorder.inline_caches.caches.classes import tags
 from vmtrace.recorder.inline_caches.caches.codes import Watched, codes
 from vmtrace.recorder.inline_caches.caches.output import output, resume_collector
 from vmtrace.recorder.inline_caches.caches.pacing import Pace
-from vmtrace.recorder.inline_caches.caches.polling import is_worth_sampling, poll
+from vmtrace.recorder.inline_caches.caches.polling import poll, suspect_every_site
 from vmtrace.recorder.inline_caches.caches.suspects import Suspect, suspects
 from vmtrace.recorder.inline_caches.caches.writes import writes
 
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
 MIN_TICK_NS = cython.declare(cython.longlong, 8_000_000)
 MAX_TICK_NS = cython.declare(cython.longlong, 20_000_000)
 TICK_FACTOR = cython.declare(cython.int, 80)
+MAX_COLD_NS = cython.declare(cython.longlong, 120_000)
 SLACK_US = cython.declare(cython.longlong, 3000)
 MAX_WAIT_US = cython.declare(cython.longlong, 200_000)
 _NOT_THE_PROGRAM = ("<frozen ", sys._stdlib_dir)  # type: ignore[attr-defined]
@@ -61,7 +61,7 @@ class Poller:
             spacing_ns = min(max((native.thread_cpu_ns() - began_ns) * TICK_FACTOR, MIN_TICK_NS), MAX_TICK_NS)
 
     @cython.cfunc
-    @cython.nogil
+    @cython.nogil  # type: ignore[untyped-decorator]
     @cython.exceptval(check=False)
     def wait(self, spacing_ns: cython.longlong) -> cython.bint:
         """Sleep until the program has run that long, or for a while if it idles. False if told to stop."""
@@ -101,7 +101,7 @@ instrument = cython.declare(Instrument, Instrument())
 
 
 @cython.cfunc
-@cython.nogil
+@cython.nogil  # type: ignore[untyped-decorator]
 @cython.exceptval(check=False)
 def thread_body(poller: cython.size_t) -> cython.p_void:
     with cython.gil, instrument.unrecorded():
@@ -128,7 +128,7 @@ def tick() -> None:
     codes.discover(False)
     poll_hot_code()
     bursts.finish(now_cpu_ns)
-    poll_cold_code(max(suspects.tick_ns // 256, 20_000))
+    poll_cold_code(min(suspects.tick_ns // 128 + 20_000, MAX_COLD_NS))
     writes.report(False)
     output.flush()
     bursts.begin()
@@ -159,17 +159,6 @@ def note_running_code() -> cython.void:
                     suspect_every_site(watched)
                 frame = frame.f_back
         thread = native.next_thread(thread)
-
-
-@cython.cfunc
-def suspect_every_site(watched: Watched) -> cython.void:
-    """Compiled loops do not count their misses, so polling cannot tell which of their sites are restless."""
-    index: cython.int
-    for index in range(watched.cache_count):
-        cache = cython.address(watched.caches[index])
-        is_hidden = not PLAIN[native.opcode_at(native.live_units(watched.code), cache.offset)]
-        if (is_hidden or cache.state != ord("0")) and cache.kind != CALL and is_worth_sampling(cache):
-            suspects.stir(watched, index)
 
 
 @cython.cfunc

@@ -13,6 +13,7 @@ from vmtrace.recorder.inline_caches.caches.bytecode import (
     CALL,
     COMPARE,
     GLOBAL,
+    KEYED_LOAD,
     PLAIN,
     STORE,
     key_of,
@@ -94,7 +95,7 @@ class Poll:
         add_optimization("Despecialize", self.code, self.despecialized, self.why)
 
     @cython.cfunc
-    def compare_cache(self, cache: cython.pointer[native.Cache], units: cython.p_ushort) -> cython.bint:
+    def compare_cache(self, cache: native.CacheRef, units: cython.p_ushort) -> cython.bint:
         """Whether the site has missed or run unspecialized since the last poll."""
         opcode: cython.int = native.opcode_at(units, cache.offset)
         counter: cython.int = units[cache.offset + 1]
@@ -115,8 +116,8 @@ class Poll:
             was_in_use = True
         elif counter & BACKOFF_MASK == WARM_UP_BACKOFF or not counter:
             return False  # Not yet warm, or reset by a burst.
-        elif cache.kind == CALL:
-            return False  # Our own hooks keep calls from being specialized.
+        elif cache.kind == CALL or (cache.kind == KEYED_LOAD and not opcodes.HAS_MONITORING):
+            return False  # Our own hooks keep calls from being specialized, and on 3.11 those of __getitem__.
         elif cache.state in (ord("0"), ord("1"), ord("^")) and not self.is_hooked(cache):
             recorded = self.change(cache, ord("G"), 0, 0, None)
             if recorded and was_in_use:
@@ -128,14 +129,12 @@ class Poll:
         )
 
     @cython.cfunc
-    def is_hooked(self, cache: cython.pointer[native.Cache]) -> cython.bint:
+    def is_hooked(self, cache: native.CacheRef) -> cython.bint:
         """A method that the recorder has replaced is generic through no fault of the program's."""
         return cache.kind <= STORE and key_of(self.code, cache) in self.hooked_names
 
     @cython.cfunc
-    def respecialized(
-        self, cache: cython.pointer[native.Cache], opcode: cython.int, version: cython.uint
-    ) -> cython.void:
+    def respecialized(self, cache: native.CacheRef, opcode: cython.int, version: cython.uint) -> cython.void:
         if cache.transitions >= MAX_TRANSITIONS or cache.state in (ord("P"), ord("N")):
             return
         state: cython.int = ord("^")
@@ -158,7 +157,7 @@ class Poll:
     @cython.cfunc
     def change(
         self,
-        cache: cython.pointer[native.Cache],
+        cache: native.CacheRef,
         state: cython.int,
         opcode: cython.int,
         version: cython.uint,
@@ -197,7 +196,7 @@ def holds_module(opcode: cython.int) -> cython.bint:
 
 
 @cython.cfunc
-def is_worth_sampling(cache: cython.pointer[native.Cache]) -> cython.bint:
+def is_worth_sampling(cache: native.CacheRef) -> cython.bint:
     """Most generic operators and subscripts have no specialized form at all, whatever their operands."""
     if cache.state != ord("G") or cache.kind <= GLOBAL or cache.kind == COMPARE:
         return True
@@ -235,5 +234,20 @@ def compare_executors(watched: Watched, quietly: cython.bint) -> cython.void:
         codes.warm(watched)  # Stay hot, so that an invalidation is dated and a burst's own is known as such.
     if now != before and not quietly:
         code = native.object_at(watched.code)
+        created = len([executor for executor in now if executor not in before])
         add_optimization("InvalidateExecutor", code, len([e for e in before if e not in now]), None)
-        add_optimization("CreateExecutor", code, len([e for e in now if e not in before]), None)
+        add_optimization("CreateExecutor", code, created, None)
+        if created:  # So it is running, though compiled loops seldom give up the GIL and may not be caught.
+            watched.on_top_at = suspects.tick
+            suspect_every_site(watched)
+
+
+@cython.cfunc
+def suspect_every_site(watched: Watched) -> cython.void:
+    """Compiled loops do not count their misses, so polling cannot tell which of their sites are restless."""
+    index: cython.int
+    for index in range(watched.cache_count):
+        cache = cython.address(watched.caches[index])
+        is_hidden = not PLAIN[native.opcode_at(native.live_units(watched.code), cache.offset)]
+        if (is_hidden or cache.state != ord("0")) and cache.kind != CALL and is_worth_sampling(cache):
+            suspects.stir(watched, index)

@@ -32,7 +32,7 @@ class Describer:
         self.position_index = -1
 
     @cython.cfunc
-    def site(self, cache: cython.pointer[native.Cache]) -> str:
+    def site(self, cache: native.CacheRef) -> str:
         """The JSON members that say which site this is."""
         offset: cython.long = cache.offset
         while self.position_index < offset:
@@ -58,9 +58,7 @@ def map_members(cls: object, tag: cython.uint) -> str:
 
 
 @cython.cfunc
-def add_transition(
-    site: str, cache: cython.pointer[native.Cache], state: cython.int, more: str
-) -> cython.void:
+def add_transition(site: str, cache: native.CacheRef, state: cython.int, more: str) -> cython.void:
     old: cython.Py_UCS4 = cache.state
     new: cython.Py_UCS4 = state
     output.add_record(f'{{{site},"state":"({old}->{new})"{more}}}')
