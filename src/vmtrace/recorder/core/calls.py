@@ -158,9 +158,16 @@ def rebuild_stack(thread: ThreadRef, innermost: FrameRef, now: i64) -> cython.vo
             codes[position] = frame_code(frame)
         frame = frame_previous(frame)
     depth: i64 = thread.top - thread.stack
-    while position < min(count, depth) and thread.stack[position + 1].token == codes[position]:
+    kept: i64 = 0
+    level: i64
+    for level in range(1, depth + 1):
+        if thread.stack[level].token != thread.stack[level].code:
+            continue  # A native call has no frame. It lasts as long as the frames inside it.
+        if position == count or thread.stack[level].token != codes[position]:
+            break
         position += 1
-    while thread.top > thread.stack + position:
+        kept = level
+    while thread.top > thread.stack + kept:
         pop_call(thread, now)
     while position < count:
         code: Raw = cython.cast(Raw, codes[position])
