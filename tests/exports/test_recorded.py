@@ -100,7 +100,7 @@ def test_self_times_and_counts_from_the_slices_equal_the_tables(timed):
     functions = table(timed, "count")
     names = GAPS | {label(event["args"]) for event in timed.events(name="function_stats")}
     tracks = defaultdict(list)
-    for event in timed.events(ph="X"):
+    for event in reversed(timed.events(ph="X")):  # Of two with the same times, the parent is written last.
         if event["cat"] == "gc" or (event["cat"] == "timers" and event["name"] in names):
             start = round(event["ts"] * 1000)
             tracks[event["pid"], event["tid"]].append(
@@ -109,7 +109,7 @@ def test_self_times_and_counts_from_the_slices_equal_the_tables(timed):
     self_ns, counts, children = Counter(), Counter(), Counter()
     for slices in tracks.values():
         parents = []
-        for start, negative_end, name in sorted(slices):
+        for start, negative_end, name in sorted(slices, key=lambda piece: piece[:2]):
             while parents and parents[-1][0] <= start:
                 parents.pop()
             length = -negative_end - start

@@ -90,7 +90,10 @@ class Timeline:
 
     def _sorted_entries(self) -> Iterator[Entry]:
         with progress("Writing the timeline") as advance_to:
-            rows = Result(self._connection, "FROM entries ORDER BY track, start_ns, end_ns DESC, label").rows
+            # Slices are written as they end, so of two with the same times the later is the parent.
+            rows = Result(
+                self._connection, "FROM entries ORDER BY track, start_ns, end_ns DESC, rowid DESC"
+            ).rows
             for done in range(0, self.size, 10_000):
                 advance_to(done, self.size)
                 yield from itertools.islice(rows, 10_000)
