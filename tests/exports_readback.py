@@ -21,13 +21,15 @@ def speedscope_self_times(path):
     """Also holds the file to speedscope's schema, and to its rules on order and balance."""
     document = json.loads(Path(path).read_bytes())
     pytest.importorskip("jsonschema").validate(document, json.loads(SCHEMA.read_text()))
+    frames = document["shared"]["frames"]
+    names = [("{name} ({file}:{line})" if "file" in frame else "{name}").format(**frame) for frame in frames]
     times = Counter()
     for profile in document["profiles"]:
         stack, now = [], profile["startValue"]
         for event in profile["events"]:
             assert event["at"] >= now
             if stack:
-                times[document["shared"]["frames"][stack[-1]]["name"]] += event["at"] - now
+                times[names[stack[-1]]] += event["at"] - now
             now = event["at"]
             if event["type"] == "O":
                 stack.append(event["frame"])

@@ -91,8 +91,13 @@ def test_pstats_adds_processes_up_and_has_callers(timeline, tmp_path):
 def test_speedscope_has_the_function_tables_self_times(trace, tmp_path):
     vmtrace("export", trace, "-o", tmp_path / "out.speedscope.json")
     assert speedscope_self_times(tmp_path / "out.speedscope.json") == {
-        **{"main": 49_500, "work": 30_500, "time.sleep": 30_000, "job": 15_000},
-        **{"GC_Major": 70_000, "Task": 15_000, "Idle": 5_000},
+        "main (/app/app.py:1)": 49_500,
+        "work (/app/app.py:5)": 30_500,
+        "job (/app/app.py:9)": 15_000,
+        "time.sleep": 30_000,
+        "GC_Major": 70_000,
+        "Task": 15_000,
+        "Idle": 5_000,
     }
 
 

@@ -153,11 +153,11 @@ def test_perfetto_sees_the_same_in_the_trace_and_in_its_export(recorder, timed):
 
 def test_stacks_pstats_and_parquet_have_the_tables_total(recorder, timed):
     expected_ns = table(timed, "self_us", 1000)
-    total = pytest.approx(expected_ns.total(), rel=1e-4)
+    total = pytest.approx(expected_ns.total(), abs=2000)  # The slices' ends are rounded to nanoseconds.
     folded = folded_self_times(export(recorder, timed, "out.folded").read_text())
     assert sum(folded[name] for name in expected_ns) == total
     speedscope = speedscope_self_times(export(recorder, timed, "out.speedscope.json"))
-    assert sum(ns for name, ns in speedscope.items() if name not in GAPS and name[:3] != "GC_") == total
+    assert sum(speedscope[name] for name in expected_ns) == total
     stats = pstats.Stats(str(export(recorder, timed, "out.pstats")), stream=io.StringIO())
     assert (stats.total_tt * 1e9, stats.total_calls) == (total, table(timed, "count").total())
     functions = pytest.importorskip("pyarrow.parquet").read_table(
