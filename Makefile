@@ -12,7 +12,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILED_SOURCES := $(shell find src -name '*.pxd' -o -name '*.h') $(shell grep -rlE '^(import|from) cython' src --include='*.py')
 
-.PHONY: demo test test-install build lint bench clean
+.PHONY: demo test test-install sanitize build lint bench clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: build
@@ -27,6 +27,21 @@ test: build $(VENV)/.group-test
 # Builds what is committed, twice, and installs it outside the checkout.
 test-install: build $(VENV)/.group-test
 	TEST_INSTALL=1 $(BIN)/python -m pytest tests/run/test_installing.py
+
+# Builds a copy with GCC's AddressSanitizer and UBSan. Any report fails it, also one from a child process.
+# Leaks are not looked for: the interpreter leaks at exit by design.
+SANITIZED := $(CURDIR)/build/sanitized
+sanitize: TESTS ?= tests/recorder tests/gc tests/inline_caches tests/run/test_hazards.py
+sanitize:
+	rm -rf $(SANITIZED)/reports && mkdir -p $(SANITIZED)/reports
+	git ls-files | tar -cf - -T - | tar -xf - -C $(SANITIZED)
+	CFLAGS='-fsanitize=address,undefined -fno-omit-frame-pointer -fwrapv' \
+	$(MAKE) -C $(SANITIZED) PYTHON=$(PYTHON) VENV=$(VENV) build $(VENV)/.group-test
+	cd $(SANITIZED) && PYTHONMALLOC=malloc \
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0:log_path=$(SANITIZED)/reports/address \
+	UBSAN_OPTIONS=print_stacktrace=1:log_path=$(SANITIZED)/reports/undefined \
+	$(BIN)/python -m pytest $(TESTS); status=$$?; ! grep -r '' reports && exit $$status
 
 build: $(VENV)/.built
 
