@@ -123,6 +123,16 @@ keep_busy([cls() for cls in classes] * 100, namespace["function"])
     assert 'quote"\x01\U0001f600' in site.receivers
 
 
+def test_code_that_is_freed_while_an_exception_is_raised_leaves_it_alone(cli):
+    source = """
+try:
+    compile("f = lambda: 1; yield", "text", "exec")
+except SyntaxError as error:
+    print(error.msg)
+"""
+    assert record(cli, source).stdout == "'yield' outside function\n"
+
+
 def test_a_program_that_drops_the_exit_hooks_still_ends_cleanly(cli):
     assert was_sampled(record(cli, "import atexit; atexit._clear(); keep_busy([c() for c in classes] * 99)"))
 

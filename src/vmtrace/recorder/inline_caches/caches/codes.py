@@ -207,17 +207,18 @@ def on_code_event(event: cython.int, address: cython.size_t) -> cython.int:
 def on_code_freed(extra: cython.size_t) -> cython.void:
     if extra:
         watched: Watched = native.object_at(extra)
-        if output.active:
-            native.call_on_dying(cython.cast(cython.p_void, take_last_look), watched.code, watched)
-        codes.forget(watched)
+        native.call_on_dying(cython.cast(cython.p_void, take_leave), watched.code, watched)
 
 
 @cython.cfunc
 @cython.exceptval(check=False)
-def take_last_look(watched: Watched) -> cython.void:
+def take_leave(watched: Watched) -> cython.void:
+    """All of this runs with the program's exception set aside: a failed compile frees code as it raises."""
     collecting = native.PyGC_Disable()
     try:
-        codes.last_look(watched)
+        if output.active:
+            codes.last_look(watched)
     except Exception as error:
         output.fail(error)
+    codes.forget(watched)
     resume_collector(collecting)
