@@ -1,11 +1,12 @@
 """Other people's tests, run untraced and under `vmtrace run`. Prints each test whose result differs.
 
-    python benchmarks/suites.py                      CPython's tests; needs a Python with its `test` package
-    python benchmarks/suites.py test_gc test_sys     some of them
-    python benchmarks/suites.py path/to/jinja2/tests a project's tests, run by pytest in the folder above
+python benchmarks/suites.py                      CPython's tests; needs a Python with its `test` package
+python benchmarks/suites.py test_gc test_sys     some of them
+python benchmarks/suites.py path/to/jinja2/tests a project's tests, run by pytest in the folder above
 """
 
 import argparse
+import signal
 import subprocess
 import sys
 import tempfile
@@ -70,6 +71,8 @@ def main():
     arguments = parser.parse_args()
     logs = (arguments.logs or Path(tempfile.mkdtemp(prefix="suites-"))).resolve()
     logs.mkdir(parents=True, exist_ok=True)
+    # A background job starts with SIGINT ignored. Some tests would inherit that, and wait for it forever.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     print_machine()
     for suite in arguments.suites:
         compare(suite, logs)

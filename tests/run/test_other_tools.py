@@ -6,7 +6,9 @@ import sys
 import pytest
 
 both_ways = pytest.mark.parametrize(
-    "options", [[], ["--enable", "timers,native,ic_stats,gc_phases"]], ids=["defaults", "everything"]
+    "options",
+    [[], ["--enable", "timers,native,ic_stats,gc_phases", "--min-duration", "1ms"]],
+    ids=["defaults", "everything"],
 )
 
 BRANCHES = """
