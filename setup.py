@@ -85,7 +85,7 @@ class BuildWithStartUpFile(build_py):
 extensions = compiled(
     "vmtrace.recorder._core",
     files_in(CORE, "state text dumps scopes proxies api"),
-    ["-O2"],
+    ["-O2", "--param=max-inline-insns-single=300"],
     legacy_implicit_noexcept=True,
     always_allow_keywords=False,
 )

@@ -30,8 +30,9 @@ def test_any_argument_is_safe(cli):
         hostile = Hostile()
         alive = weakref.ref(hostile)
         region = vmtrace.span(
-            Text("job\ud800"), name="n", nan=float("nan"), low=float("-inf"), half="\udcff\0\"", huge="x" * 10**7,
-            big=10**30, vast=10**9999, other=hostile, sub=Text("secret"), none=None, yes=True, real=0.1, least=-2**63,
+            Text("job\ud800"), name="n", nan=float("nan"), low=float("-inf"), half="\udcff\0\"",
+            huge="x" * 10**7, big=10**30, vast=10**9999, other=hostile, sub=Text("secret"),
+            none=None, yes=True, real=0.1, least=-2**63,
         )
         del hostile
         with region:

@@ -25,7 +25,8 @@ async def jobs():
 def work():
     source = "{% for row in rows if row.n is odd %}{{ row.n|string|upper }}{% else %}-{% endfor %}"
     page = jinja2.Environment().from_string(source * 20).render(rows=[{"n": n} for n in range(50)])
-    sorted(tomllib.loads("[a]\\nb = [1, 2.5, 'c']\\n" + "".join(f"k{n} = {n}\\n" for n in range(99))), key=lambda key: key)
+    settings = tomllib.loads("[a]\\nb = [1, 2.5, 'c']\\n" + "".join(f"k{n} = {n}\\n" for n in range(99)))
+    sorted(settings, key=lambda key: key)
     return page
 
 work()
@@ -35,10 +36,8 @@ PROFILED = """
 import cProfile
 profiler = cProfile.Profile()
 profiler.runcall(work)
-print(json.dumps([
-    [entry.code if isinstance(entry.code, str) else [entry.code.co_qualname, entry.code.co_firstlineno], entry.callcount]
-    for entry in profiler.getstats()
-]))
+label = lambda code: code if isinstance(code, str) else [code.co_qualname, code.co_firstlineno]
+print(json.dumps([[label(entry.code), entry.callcount] for entry in profiler.getstats()]))
 """
 
 

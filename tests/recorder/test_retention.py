@@ -1,5 +1,9 @@
 """What goes when only slow events are wanted or the spool is full, and that the totals stay."""
 
+import json
+import os
+import sys
+
 from dumps import FAKE_CLOCK, assert_events_add_up, counts, dumps, lost, run_alone, table, top_level
 
 JOBS = """
@@ -73,3 +77,17 @@ def test_an_event_that_overlaps_a_slow_one_is_kept(cli):
         "beside",
         "slow",
     ]
+
+
+def test_the_spools_of_ended_processes_share_a_cap(cli):
+    environment = {"VMTRACE_DIR": cli.folder / "spools", "VMTRACE_MAX_SIZE": "1MB"}
+    program = "import vmtrace\nfor _ in range(1000):\n    with vmtrace.span('job'): pass"
+    for _ in range(4):
+        cli.execute(sys.executable, "-c", program, env=environment)
+    sizes = [path.stat().st_size for path in (cli.folder / "spools").glob("*.spool")]
+    assert len(sizes) == 4 and sum(sizes) > 1 << 20
+    os.utime(cli.folder / "spools/removed-spools", (0, 0))
+    cli.execute(sys.executable, "-c", "pass", env=environment)
+    left = len(list((cli.folder / "spools").glob("*.spool")))
+    assert (left - 1) * sizes[0] <= 1 << 20
+    assert json.loads(cli("report", "--json", "spools").stdout)["lost"] == {"oldest_processes": 5 - left}

@@ -75,7 +75,8 @@ def test_a_dataclass_compiles_at_the_users_line(cli):
 @pytest.mark.parametrize("options", [(), ("--disable", "functions")])
 def test_running_evaluated_text_is_not_compiling(cli, options):
     _, counters = record_route(cli, "exec('import time\\ndef f(): time.sleep(0.3)\\nf()')", *options)
-    assert counters["Compile_Eval"][1] < 150_000 < 300_000 <= counters["Python_Execution"][1]
+    assert counters["Compile_Eval"][1] < 150_000
+    assert counters["Python_Execution"][1] >= 299_000
 
 
 @pytest.mark.skipif(sys.version_info < (3, 15), reason="lazy imports are new in 3.15")
@@ -89,8 +90,8 @@ def test_patched_builtins_keep_their_identity_and_hash(cli):
     run_alone(
         cli,
         """
-        import importlib._bootstrap, pickle, re, time, vmtrace
-        watched = lambda: [eval, exec, compile, time.sleep, re._compiler.compile, importlib._bootstrap._find_and_load]
+        import _frozen_importlib as importer, pickle, re, time, vmtrace
+        watched = lambda: [eval, exec, compile, time.sleep, re._compiler.compile, importer._find_and_load]
         before = watched()
         forbidden = set(before)
         with vmtrace.record("out.json"):

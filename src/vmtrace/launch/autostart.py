@@ -13,9 +13,10 @@ def _wanted() -> bool:
 
 if _wanted():
     try:
-        from vmtrace.recorder.session import start_from_environment
+        from vmtrace.recorder.session import keep_folder_pruned, start_from_environment
 
         start_from_environment()
+        keep_folder_pruned()
     except Exception as error:
         if sys.stderr:
             print(f"vmtrace: Not recording. {error}", file=sys.stderr)

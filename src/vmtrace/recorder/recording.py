@@ -61,6 +61,8 @@ class Recording:
             except BaseException:
                 _running.remove(self)
                 raise
+            if self._keeps_spools:
+                session.keep_folder_pruned()
         else:
             self._stretch.__enter__()
             with _core.unrecorded():

@@ -3,15 +3,17 @@
 import json
 import os
 import time
-import zlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
+
+from isal import isal_zlib
 
 import vmtrace
 from vmtrace.errors import TraceFormatError, VmtraceError
 from vmtrace.outputs import whole_file
 from vmtrace.recorder._writer import Conversion, Output, SpoolFile
+from vmtrace.recorder.pruning import removed_spools
 from vmtrace.recorder.settings import CATEGORIES
 
 if TYPE_CHECKING:
@@ -59,8 +61,8 @@ def _compact(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
-def _metadata(parts: Sequence[_Part], origin_ns: int, unreadable: int) -> dict[str, object]:
-    lost = Counter({"unreadable_spools": unreadable})
+def _metadata(parts: Sequence[_Part], origin_ns: int, missing: Mapping[str, int]) -> dict[str, object]:
+    lost = Counter(missing)
     processes = []
     for part in parts:
         lost.update(part.conversion.lost)
@@ -78,11 +80,11 @@ def _metadata(parts: Sequence[_Part], origin_ns: int, unreadable: int) -> dict[s
     }
 
 
-def _write(parts: Sequence[_Part], path: str, unreadable: int, progress: Progress | None) -> None:
+def _write(parts: Sequence[_Part], path: str, missing: Mapping[str, int], progress: Progress | None) -> None:
     for part in parts:
         part.conversion.survey()
     origin_ns = min(part.conversion.bounds_ns[0] for part in parts)
-    metadata = _compact({"vmtrace": _metadata(parts, origin_ns, unreadable)})
+    metadata = _compact({"vmtrace": _metadata(parts, origin_ns, missing)})
     total = sum(part.spool.size for part in parts)
     done = 0
 
@@ -92,7 +94,7 @@ def _write(parts: Sequence[_Part], path: str, unreadable: int, progress: Progres
         if progress:
             progress(min(done, total), total)
 
-    packer = zlib.compressobj(1, wbits=31) if path.endswith(".gz") else None
+    packer = isal_zlib.compressobj(1, wbits=31) if path.endswith(".gz") else None
     with whole_file(path) as scratch, open(scratch, "wb") as file:
 
         def write(data: bytes) -> None:
@@ -132,7 +134,11 @@ def save_trace(
     exits = dict(exit_times_ns or {})
     for part in reversed(parts):
         part.convert(time.monotonic_ns() if part.is_running else exits.pop(part.spool.pid, None))
-    _write(parts, os.fspath(path), len(spools) - len(parts), progress)
+    missing = {
+        "unreadable_spools": len(spools) - len(parts),
+        "oldest_processes": removed_spools(os.path.dirname(spools[0])),
+    }
+    _write(parts, os.fspath(path), missing, progress)
 
 
 def snapshot(spool: bytes) -> SpoolFile:
@@ -149,4 +155,4 @@ def save_stretch(earlier: SpoolFile, stretch: "Stretch", settings: "Settings", p
     part.categories = list(settings.categories)
     part.keep_slower_than_us = settings.keep_slower_than_ns / 1000 or None
     part.convert(None).narrow(earlier, stretch.start, stretch.end, stretch.tid, settings.keep_slower_than_ns)
-    _write([part], path, 0, None)
+    _write([part], path, {}, None)

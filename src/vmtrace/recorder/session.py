@@ -113,6 +113,22 @@ def open_recording(folder: str, settings: Settings) -> None:
     hooks.join_running_loop()
 
 
+def keep_folder_pruned() -> None:
+    """For a folder that outlives the run. A server that replaces its workers prunes as it forks."""
+    with _core.unrecorded():
+        from vmtrace.recorder.pruning import prune
+    settings = _wanted[0]
+    folder = os.path.dirname(os.fsdecode(_core.spool_path()))
+
+    def prune_quietly() -> None:
+        if settings in _wanted:
+            with _core.unrecorded():
+                prune(folder, settings.max_bytes)
+
+    prune_quietly()
+    os.register_at_fork(after_in_parent=prune_quietly)
+
+
 def widen(settings: Settings) -> None:
     """Also record what a nested recording wants."""
     _wanted.append(settings)

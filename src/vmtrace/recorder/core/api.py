@@ -5,7 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import cython
-from cython.cimports.vmtrace.recorder.core.interpreter import Raw, start_the_world, stop_the_world
+from cython.cimports.vmtrace.recorder.core.interpreter import (
+    MethodDefRef,
+    MethodEntry,
+    Py_NewRef,
+    PyUnicode_Check,
+    Raw,
+    RawArray,
+    Vectorcall,
+    start_the_world,
+    stop_the_world,
+)
 from cython.cimports.vmtrace.recorder.core.layout import (
     KIND_SPAN,
     ORIGIN_TIMER,
@@ -17,6 +27,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
 from cython.cimports.vmtrace.recorder.core.system import Literal, i64, u32
 
 from vmtrace.recorder.core.arguments import plain_arguments, plain_name, put_arguments, put_label
+from vmtrace.recorder.core.call_hooks import definition_of
 from vmtrace.recorder.core.events import (
     begin_scope,
     close_timer,
@@ -123,7 +134,7 @@ class Region:
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object, /) -> None:
-        if self.scope is not None or self.reentries:
+        if self.scope is not None or self.reentries != 0:
             self.exit()
 
     def __call__(self, function: Decorated, /) -> Decorated:
@@ -221,6 +232,29 @@ def span(
     """A named slice of time. The outermost one of a thread or task is a top-level event."""
     arguments: object = plain_arguments(args) if args else None
     return new_span(plain_name(name), top_level, plain_category(category), arguments)
+
+
+general_span = cython.declare(Vectorcall)
+
+
+@cython.cfunc
+def quick_span(module: Raw, arguments: RawArray, count: cython.size_t, keywords: Raw) -> Raw:
+    """A span with only a name needs no dict for its arguments, which would be a quarter of its cost."""
+    if keywords or count != 1 or not PyUnicode_Check(arguments[0]):
+        return general_span(module, arguments, count, keywords)
+    result: Span = new_span(cython.cast(object, arguments[0]), False, None, None)
+    return Py_NewRef(cython.cast(Raw, result))
+
+
+@cython.cfunc
+def take_shortcut(function: object) -> Vectorcall:
+    definition: MethodDefRef = definition_of(cython.cast(Raw, function))
+    general: Vectorcall = cython.cast(Vectorcall, definition.ml_meth)
+    definition.ml_meth = cython.cast(MethodEntry, quick_span)
+    return general
+
+
+general_span = take_shortcut(span)
 
 
 @cython.final

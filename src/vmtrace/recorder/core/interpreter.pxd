@@ -11,8 +11,10 @@ ctypedef PyObject** RawArray
 ctypedef Raw (*Vectorcall)(Raw, RawArray, size_t, Raw) noexcept
 
 cdef extern from "Python.h":
+    ctypedef Address MethodEntry "PyCFunction"
     ctypedef struct PyMethodDef:
         Literal ml_name
+        MethodEntry ml_meth
         int ml_flags
     ctypedef struct PyTypeObject:
         Literal tp_name

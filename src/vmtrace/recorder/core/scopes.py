@@ -22,6 +22,7 @@ scope_variable = cython.declare(object, PyContextVar_New(b"vmtrace", cython.NULL
 
 @cython.final
 @cython.no_gc
+@cython.freelist(16)
 @cython.cclass
 class Scope:
     """One entry into a span or a timer."""

@@ -9,8 +9,10 @@ class PyObject(Pointee):
 Raw: TypeAlias = Any
 RawArray: TypeAlias = Any
 Vectorcall: TypeAlias = Any
+MethodEntry: TypeAlias = Address
 class PyMethodDef(Pointee):
     ml_name: Literal
+    ml_meth: MethodEntry
     ml_flags: int
 class PyTypeObject(Pointee):
     tp_name: Literal
