@@ -26,7 +26,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
 )
 from cython.cimports.vmtrace.recorder.core.system import Literal, i64, u32
 
-from vmtrace.recorder.core.arguments import plain_arguments, plain_name, put_arguments, put_label
+from vmtrace.recorder.core.arguments import plain_arguments, plain_name, put_arguments, put_label, put_string
 from vmtrace.recorder.core.call_hooks import definition_of
 from vmtrace.recorder.core.events import (
     begin_scope,
@@ -39,10 +39,11 @@ from vmtrace.recorder.core.events import (
 )
 from vmtrace.recorder.core.hooking import follow_greenlets
 from vmtrace.recorder.core.marks import category_is_on, plain_category
-from vmtrace.recorder.core.names import counter_name
+from vmtrace.recorder.core.names import MAX_NAME_CHARACTERS, counter_name
 from vmtrace.recorder.core.scopes import Scope, close_scope, current_scope, set_scope
 from vmtrace.recorder.core.state import lock, spool, state, ticks_now, unlock
 from vmtrace.recorder.core.tallies import close_tally, live_tally, settle_help
+from vmtrace.recorder.core.text import clear_text, put
 from vmtrace.recorder.core.threads import current_thread
 
 if TYPE_CHECKING:
@@ -157,8 +158,11 @@ class Span(Region):
     @cython.cfunc
     def describe_to(self, thread: ThreadRef, is_event: cython.bint) -> cython.void:
         text: TextRef = cython.address(thread.text)
-        default: Literal = b'"runtime_stats"' if is_event else b'"span"'
-        put_label(text, cython.cast(Raw, self.category), default, cython.cast(Raw, self.name))
+        if is_event or self.category is not None:
+            put_label(text, cython.cast(Raw, self.category), b'"runtime_stats"', cython.cast(Raw, self.name))
+        else:
+            put(clear_text(text), b":")  # The writer adds the rest. Fresh pages are most of a record's cost.
+            put_string(text, cython.cast(Raw, self.name), MAX_NAME_CHARACTERS)
         thread.label_length = text.length
         put_arguments(text, cython.cast(Raw, self.arguments))
 

@@ -182,13 +182,20 @@ def put_breakdown(text: TextRef, spool_file: SpoolFile, record: RecordRef) -> cy
 
 
 @cython.cfunc
+def put_record_text(text: TextRef, record: RecordRef, length: u32) -> cython.void:
+    if length and record_text(record)[0] == 58:  # A plain nested span starts at the colon before its name.
+        put(text, b'"cat":"span","name"')
+    put_bytes(text, record_text(record), length)
+
+
+@cython.cfunc
 def end_async(output: Output, spool_file: SpoolFile, record: RecordRef) -> None:
     identity: i64 = output.lines
     put_field(cython.address(output.text), b',"id":', identity)
     put(cython.address(output.text), b"}")
     text: TextRef = output.next_line()
     put(text, b'{"ph":"e",')
-    put_bytes(text, record_text(record), record.label_length)
+    put_record_text(text, record, record.label_length)
     output.put_position(spool_file, record.tid, record.end)
     put_field(text, b',"id":', identity)
 
@@ -254,7 +261,7 @@ def write_mark_line(output: Output, spool_file: SpoolFile, record: RecordRef) ->
     put(text, b'{"ph":"')
     put_byte(text, record.phase)
     put(text, b'",')
-    put_bytes(text, record_text(record), record.text_length)
+    put_record_text(text, record, record.text_length)
     output.put_position(spool_file, record.tid, record.start)
     if record.phase == PHASE_COMPLETE:
         put_duration(text, b',"dur":', spool_file, record.start, record.end)
