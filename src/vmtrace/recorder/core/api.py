@@ -71,7 +71,9 @@ class Region:
     def close(self, thread: ThreadRef, scope: Scope, is_own: cython.bint) -> cython.void:
         pass
 
+    @cython.final
     @cython.cfunc
+    @cython.inline
     def enter(self) -> Scope:
         scope: Scope = Scope.__new__(Scope)
         scope.owner = self
@@ -88,7 +90,9 @@ class Region:
             set_scope(scope)
         return scope
 
+    @cython.final
     @cython.cfunc
+    @cython.inline
     def take_scope(self) -> Scope:
         scope: Scope = current_scope() if self.reentries else None  # type: ignore[assignment]
         while scope is not None and scope.owner is not self:
@@ -101,7 +105,9 @@ class Region:
                 self.reentries -= 1
         return scope
 
+    @cython.final
     @cython.cfunc
+    @cython.inline
     def exit(self) -> Scope:
         scope: Scope = self.take_scope()
         if scope is None:

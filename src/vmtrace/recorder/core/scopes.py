@@ -81,6 +81,7 @@ def place_of(scope: Scope | None) -> Place:
 
 
 @cython.cfunc
+@cython.inline
 def close_scope(scope: Scope) -> cython.void:
     """Also skip ancestors that have ended, so that tasks which start tasks build no endless chain."""
     scope.closed = True
