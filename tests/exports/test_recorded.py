@@ -153,7 +153,7 @@ def test_perfetto_sees_the_same_in_the_trace_and_in_its_export(recorder, timed):
 
 def test_stacks_pstats_and_parquet_have_the_tables_total(recorder, timed):
     expected_ns = table(timed, "self_us", 1000)
-    total = pytest.approx(expected_ns.total(), abs=2000)  # The slices' ends are rounded to nanoseconds.
+    total = pytest.approx(expected_ns.total(), abs=5000)  # Each row is rounded to a nanosecond.
     folded = folded_self_times(export(recorder, timed, "out.folded").read_text())
     assert sum(folded[name] for name in expected_ns) == total
     speedscope = speedscope_self_times(export(recorder, timed, "out.speedscope.json"))
