@@ -48,6 +48,23 @@ print({"opcode", "_opcode", "dis", "json"} & set(sys.modules))
     assert was_sampled(run)
 
 
+def test_a_child_forked_from_a_worker_thread_ends_with_that_thread(cli):
+    source = """
+import os, signal, threading, warnings
+warnings.simplefilter("ignore")
+def worker():
+    if child := os.fork():
+        watchdog = threading.Timer(60, os.kill, [child, signal.SIGKILL])
+        watchdog.start()
+        print(os.waitpid(child, 0)[1])
+        watchdog.cancel()
+thread = threading.Thread(target=worker)
+thread.start()
+thread.join()
+"""
+    assert record(cli, source).stdout == "0\n"
+
+
 def test_a_programs_own_opcode_module_is_left_alone(cli):
     cli.write("print('mine')", "opcode.py")
     program = cli.write(

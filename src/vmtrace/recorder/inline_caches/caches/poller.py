@@ -56,6 +56,10 @@ class Poller:
                 is_due = self.wait(spacing_ns)
             if not is_due:
                 return
+            if not native.next_thread(native.first_thread()):
+                # A child that a worker thread forked has no exit hooks, and lives until its last thread ends.
+                flush()
+                return
             began_ns = native.thread_cpu_ns()
             guarded(tick)
             spacing_ns = min(max((native.thread_cpu_ns() - began_ns) * TICK_FACTOR, MIN_TICK_NS), MAX_TICK_NS)
