@@ -142,3 +142,12 @@ def test_installed_as_a_tool_it_runs_scripts_with_the_users_python(tmp_path, mon
     monkeypatch.setattr(sys, "prefix", str(tmp_path))
     monkeypatch.setenv("PATH", str(bare_python.parent))
     assert command_line.program_command(["-m", "app"]) == [str(bare_python), "-m", "app"]
+
+
+def test_a_subinterpreter_runs_and_is_said_to_be_unrecorded(cli):
+    name = "_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters"
+    pytest.importorskip(name)
+    run = cli.record(f"import {name} as api; api.run_string(api.create(), 'print(1, flush=True)')")
+    assert run.stdout == "1\n"
+    assert "A subinterpreter of" in run.stderr
+    assert "Install" not in run.stderr

@@ -142,6 +142,8 @@ def _unrecorded_interpreters(folder: str) -> list[str]:
         version, reason, python = text.split("\n", 2)
         if version.split(".")[:2] in (["2", "7"], *(["3", str(minor)] for minor in range(11))):
             advice = "vmtrace needs Python 3.11 or later."
+        elif reason == "subinterpreter":
+            python, advice = f"A subinterpreter of {python}", "Only the main interpreter is recorded."
         else:
             advice = reason or f"Install vmtrace there: {_install_command(python)}"
         messages.append(f"{python} (Python {version}) ran unrecorded. {advice}")

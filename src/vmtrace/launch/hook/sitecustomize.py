@@ -37,7 +37,9 @@ if os.path.isdir(spool):
     except Exception as error:
         reason = str(error)
         if not loaded:
-            reason = ""
+            # Python and Cython each have their words for refusing to load the module a second time.
+            is_nested = "in subinterpreters" in reason or "Interpreter change detected" in reason
+            reason = "subinterpreter" if is_nested else ""
             for name in set(sys.modules) - before:
                 del sys.modules[name]
         try:
