@@ -35,8 +35,9 @@ sanitize: TESTS ?= tests/recorder tests/gc tests/inline_caches tests/run/test_ha
 sanitize:
 	rm -rf $(SANITIZED)/reports && mkdir -p $(SANITIZED)/reports
 	git ls-files | tar -cf - -T - | tar -xf - -C $(SANITIZED)
+	$(MAKE) -C $(SANITIZED) PYTHON=$(PYTHON) VENV=$(VENV) $(VENV)/.group-test
 	CFLAGS='-fsanitize=address,undefined -fno-omit-frame-pointer -fwrapv' \
-	$(MAKE) -C $(SANITIZED) PYTHON=$(PYTHON) VENV=$(VENV) build $(VENV)/.group-test
+	$(MAKE) -C $(SANITIZED) PYTHON=$(PYTHON) VENV=$(VENV) build
 	cd $(SANITIZED) && PYTHONMALLOC=malloc \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:log_path=$(SANITIZED)/reports/address \
