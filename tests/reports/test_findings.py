@@ -22,10 +22,10 @@ def serving(count=40, kind="request", **counters):
     return trace
 
 
-def importing(us, site, **options):
+def importing(us, site, indirect=False, **options):
     trace = serving(**options, **{"Import:pandas": 1, "Import:numpy": 1})
     trace.compile("Import:numpy", us / 2, site=site, event=0, within="Import:pandas")
-    return trace.compile("Import:pandas", us, site=site, event=0)
+    return trace.compile("Import:pandas", us, site=site, event=0, indirect=indirect)
 
 
 def test_an_import_in_a_request(found):
@@ -38,12 +38,20 @@ def test_an_import_in_a_request(found):
     "trace",
     [
         importing(80_000, LIBRARY),
+        importing(80_000, OWN, indirect=True),
         importing(300, OWN),
         importing(80_000, OWN, kind="test"),
         importing(80_000, OWN, kind="span", count=1),
         serving().compile("Import:pandas", 80_000, site=OWN),
     ],
-    ids=["by a framework", "tiny", "in a test", "in a span around everything", "at start-up"],
+    ids=[
+        "by a framework",
+        "by one that we called",
+        "tiny",
+        "in a test",
+        "in a span around everything",
+        "at start-up",
+    ],
 )
 def test_harmless_imports(found, trace):
     assert not found(trace)

@@ -8,6 +8,7 @@ import pytest
 
 from vmtrace.analysis.slow import slowest
 from vmtrace.analysis.totals import total_up
+from vmtrace.model.records import Compile
 
 WASTEFUL = """
     import asyncio, collections, re, sys, time, vmtrace
@@ -70,7 +71,16 @@ def test_a_healthy_program_has_no_findings_and_its_totals_are_the_files(cli, tmp
     for event in run.events():
         for name, (_, us) in event.get("args", {}).get("runtime-call-stats", {}).items():
             expected[name] += us
-    assert {r["name"]: r["self_us"] for r in report["counters"] if r["name"] != "Idle"} == pytest.approx(expected)
+    assert {r["name"]: r["self_us"] for r in report["counters"] if r["name"] != "Idle"} == pytest.approx(
+        expected
+    )
+
+
+def test_a_packages_own_lazy_import_is_told_from_ours(cli):
+    run = cli.record("from rich.console import Console\nConsole().rule()")
+    imports = {record.name: record for record in run.trace.scan(Compile)}
+    assert (imports["Import:rich.rule"].site.line, imports["Import:rich.rule"].indirect) == (2, True)
+    assert not imports["Import:rich.console"].indirect
 
 
 def test_a_spool_folder_is_an_input(cli, tmp_path):

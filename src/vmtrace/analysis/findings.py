@@ -11,7 +11,7 @@ from vmtrace.model.records import Compile, Mark, Site
 from vmtrace.model.units import counted, duration
 
 OWN_IMPORT_US = 2_000
-LIBRARY_IMPORT_US = 250_000  # Frameworks load parts of themselves on the first request.
+LIBRARY_IMPORT_US = 100_000  # Frameworks load parts of themselves on the first request.
 REPEATS = 10
 REGEX_CACHE_SIZE = 512
 UNCACHED_MODULES, UNCACHED_US, LARGE_UNCACHED_US = 5, 10_000, 50_000
@@ -38,10 +38,11 @@ class _LoopBlock(Struct):
 
 
 class _Cost:
-    __slots__ = ("count", "events", "last_us", "longest_us", "us")
+    __slots__ = ("count", "events", "indirect", "last_us", "longest_us", "us")
 
     def __init__(self) -> None:
         self.count = 0
+        self.indirect = False
         self.us = self.longest_us = 0.0
         self.last_us = float("-inf")
         self.events: set[int] = set()
@@ -85,6 +86,7 @@ class Evidence:
             kind = ("failed" if record.failed else "import") if name.startswith("Import:") else "generated"
             cost = self._seen[kind][record.pid, name, site]
             cost.add(record.wall_us)
+            cost.indirect = record.indirect
             if len(cost.events) < _ENOUGH_EVENTS:
                 cost.events.add(record.event)
 
@@ -142,7 +144,7 @@ class Evidence:
     def _is_guilty(self, kind: str, key: _Key, cost: _Cost, served: int) -> bool:
         pid, what, site = key
         if kind == "import":
-            own = site is not None and not self._paths.is_library(site.file)
+            own = site is not None and not cost.indirect and not self._paths.is_library(site.file)
             return cost.us >= (OWN_IMPORT_US if own else LIBRARY_IMPORT_US)
         if kind in ("failed", "generated"):
             # Templates and the like are compiled once each, in the first few events that use them.

@@ -124,6 +124,8 @@ class Compile(Struct, gc=False):
     """The counter of the import or compile that it is nested in."""
     failed: bool = False
     repeat: bool = False
+    indirect: bool = False
+    """An installed package made this import, and `site` only called that package."""
 
 
 class Slice(Struct, gc=False):

@@ -163,6 +163,7 @@ class _CompileArgs(Struct, gc=False):
     within: str | None = None
     failed: bool = False
     repeat: bool = False
+    indirect: bool = False
 
 
 _compile_events = Decoder(list[Event[_CompileArgs]]).decode
@@ -171,7 +172,7 @@ _NO_DETAIL = _CompileArgs()
 
 def _compiles(batch: bytes) -> list[Compile]:
     return [
-        Compile(e.name, e.pid, e.tid, e.ts, e.dur, a.site, a.event, a.within, a.failed, a.repeat)
+        Compile(e.name, e.pid, e.tid, e.ts, e.dur, a.site, a.event, a.within, a.failed, a.repeat, a.indirect)
         for e in _compile_events(batch)
         if (a := e.args or _NO_DETAIL)
     ]

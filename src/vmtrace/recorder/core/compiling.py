@@ -39,7 +39,7 @@ from cython.cimports.vmtrace.recorder.core.system import i64, u32, u64
 from vmtrace.recorder.core.call_hooks import update_frame_hook
 from vmtrace.recorder.core.culprits import blame, new_culprit, placed_at
 from vmtrace.recorder.core.hooking import announce_module
-from vmtrace.recorder.core.names import counter_name, published, user_site
+from vmtrace.recorder.core.names import called_through_library, counter_name, published, user_site
 from vmtrace.recorder.core.places import inner_place, move
 from vmtrace.recorder.core.proxies import call_original, patch_of
 from vmtrace.recorder.core.retention import write_mark
@@ -100,6 +100,7 @@ def finish_compiling(timing: TimingRef, failed: cython.bint) -> cython.void:
     if not thread:
         return
     site: Site = user_site()
+    indirect: cython.bint = timing.cause == CAUSE_IMPORT and called_through_library()
     if timing.before.cause > timing.cause:
         what: u32 = timing.counter.id
         blame(thread, placed_at(new_culprit(timing.cause, now - timing.start, what), site))
@@ -116,6 +117,8 @@ def finish_compiling(timing: TimingRef, failed: cython.bint) -> cython.void:
         put_name(text, timing.before.counter)
     if failed:
         put(text, b',"failed":true')
+    if indirect:
+        put(text, b',"indirect":true')
     if timing.repeat:
         put(text, b',"repeat":true')
     close_arguments(text, first_comma)

@@ -348,5 +348,20 @@ def site_from(frame: FrameRef) -> Site:
 
 
 @cython.cfunc
+def called_through_library() -> cython.bint:
+    """Whether an installed package's code lies between here and the user's."""
+    frame: FrameRef = current_frame(PyThreadState_Get())
+    searched: cython.int = 0
+    while frame and searched < MAX_FRAMES_SEARCHED:
+        if not frame_is_incomplete(frame):
+            origin: u32 = name_of_code(frame_code(frame)).origin
+            if origin <= ORIGIN_LIBRARY:
+                return origin == ORIGIN_LIBRARY
+        frame = frame_previous(frame)
+        searched += 1
+    return False
+
+
+@cython.cfunc
 def user_site() -> Site:
     return site_from(current_frame(PyThreadState_Get()))
