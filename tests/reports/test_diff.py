@@ -66,6 +66,10 @@ def test_welchs_interval():
     assert difference.margin() == pytest.approx(2.306, abs=1e-3)
 
 
+def test_a_pooled_difference():
+    assert Estimate.pooled_difference([1, 3], [4, 6, 8, 10]) == pytest.approx((5, 22 / 4 * 0.75, 4))
+
+
 def test_noise_alone_rarely_fails_the_gate_and_intervals_cover_the_truth():
     chance = random.Random(1)
     comparisons = [compare(noisy_runs(chance, 0.1), noisy_runs(chance, 0.1), 10) for _ in range(100)]

@@ -1,5 +1,6 @@
 """Compare two sets of runs, row by row, and tell real changes from noise."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -78,7 +79,10 @@ def compare(
         change_us, margin_us = difference.value, difference.margin()
         impact_us = change_us * ((before_count or after_count) if key.kind == "route" else 1)
         noticeable = abs(impact_us) >= NOTICEABLE_SHARE * total_us
-        significant = None if margin_us is None else noticeable and difference.chance_if_zero() < bars[key]
+        significant = None
+        if margin_us is not None:
+            beyond_noise = noticeable and abs(change_us) > margin_us
+            significant = beyond_noise and _test(key, old, new, difference).chance_if_zero() < bars[key]
         grew = fail_over_percent is not None and change_us > before_us * fail_over_percent / 100
         rows.append(
             Change(
@@ -189,6 +193,14 @@ def _difference(key: Key, old: list[Run], new: list[Run]) -> Estimate:
         if us:
             parts += [run.noise.get(key, Estimate(1.0)).times(us), RUN_TO_RUN_NOISE.times(us)]
     return Estimate.sum_of(parts) if parts else Estimate(0.0)
+
+
+def _test(key: Key, old: list[Run], new: list[Run], difference: Estimate) -> Estimate:
+    """Noise multiplies times. So their logarithms spread alike on both sides, and the two can be pooled."""
+    before, after = _samples(key, old, 1), _samples(key, new, 1)
+    if min(len(before), len(after)) < 2 or min(before + after) <= 0:
+        return difference
+    return Estimate.pooled_difference(list(map(math.log, before)), list(map(math.log, after)))
 
 
 def _significance_bars(keys: set[Key], old: list[Run], new: list[Run]) -> dict[Key, float]:

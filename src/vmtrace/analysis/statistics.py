@@ -37,6 +37,14 @@ class Estimate(NamedTuple):
             return cls(value, 0.0, sum(part.freedom for part in parts))
         return cls(value, variance, 1 / sum((part.variance / variance) ** 2 / part.freedom for part in parts))
 
+    @classmethod
+    def pooled_difference(cls, before: Sequence[float], after: Sequence[float]) -> "Estimate":
+        """Of the means of two samples that have the same spread."""
+        means = cls.mean_of(before), cls.mean_of(after)
+        freedom = sum(mean.freedom for mean in means)
+        spread = sum(mean.variance * (mean.freedom + 1) * mean.freedom for mean in means) / freedom
+        return cls(means[1].value - means[0].value, spread * (1 / len(before) + 1 / len(after)), freedom)
+
     def times(self, factor: float) -> "Estimate":
         return Estimate(self.value * factor, self.variance * factor * factor, self.freedom)
 

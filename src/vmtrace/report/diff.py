@@ -116,7 +116,7 @@ def _count(row: Change) -> str:
 def _tables(comparison: Comparison, limit: int | None) -> Iterator[Table]:
     intervals = comparison.noise_from is not None
     columns = [">Before", ">After", ">Change", *[">95% +/-"] * intervals, ">Percent", ">Count"]
-    columns += ["Real" if intervals else "", "Name"]
+    columns += ["Significant" if intervals else "", "Name"]
     floor_us = NOTICEABLE_SHARE * sum(total.before_us for total in comparison.totals) if limit else 0
     for startup in (False, True):
         for kind, title in _TITLES.items():

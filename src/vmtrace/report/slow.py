@@ -40,7 +40,7 @@ def _breakdown(event: SlowEvent) -> str:
         for cause, us in large.items()
     ]
     rest_us = sum(us for cause, us in event.breakdown_us.items() if cause not in large)
-    return " + ".join([*parts, f"{duration(rest_us)} more"] if rest_us else parts)
+    return " + ".join([*parts, f"{duration(rest_us)} more"] if rest_us >= 0.01 else parts)
 
 
 def _print_routes(out: Terminal, routes: list[Route], limit: int | None) -> None:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from vmtrace.model.trace import Info
 
-__all__ = ["inert", "Terminal", "caveats", "counted", "duration", "percent", "plain", "size"]
+__all__ = ["Terminal", "caveats", "counted", "duration", "inert", "percent", "plain", "size"]
 
 Row = TypeVar("Row")
 
@@ -96,7 +96,10 @@ class Terminal:
         if len(text) > room:
             import textwrap
 
-            lines = textwrap.wrap(text, room, break_long_words=False, break_on_hyphens=False)
+            hang = "   " if text[:1].isdigit() and text[1:3] == ". " else ""  # Under the text of a list item.
+            lines = textwrap.wrap(
+                text, room, break_long_words=False, break_on_hyphens=False, subsequent_indent=hang
+            )
         for line in lines:
             self._write(" " * indent + line, style)
 

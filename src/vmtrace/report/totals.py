@@ -95,7 +95,7 @@ def print_totals(
         limit,
     )
     if waiting:
-        waits = (f"{row.name} {duration(main_us(row))}" for row in sorted(waiting, key=main_us, reverse=True))
+        waits = (f"{row.name} {duration(main_us(row))}" for row in sorted(waiting, key=main_us)[:-4:-1])
         out.line(f"Library functions that mostly wait: {', '.join(waits)}", style="dim", indent=2)
     side_limit = limit and min(limit, max(SIDE_ROWS, limit // 3))
     _print_apart(out, totals, paths, side_limit)
