@@ -1,4 +1,7 @@
-"""Where the Python runtime spends its time, request by request."""
+"""Where the Python runtime spends its time, request by request.
+
+PYTEST_DONT_REWRITE (or pytest warns whenever a recording has imported this package before it).
+"""
 
 __version__ = "0.1.0"
 

@@ -32,8 +32,8 @@ class SuiteRecording:
         self._any_test_ran = False
         self._message = "vmtrace: The tests are events of the recording that was already running."
         if not self._is_worker and not is_open():
-            if self._output.endswith(".py"):
-                raise VmtraceError(f"{self._output} is a Python file, not a place for a trace.")
+            if self._output.endswith(".py") or os.path.isdir(self._path):
+                raise VmtraceError(f"{self._output} is a Python file or a folder. Name a file for the trace.")
             check_writable(self._path)
         elif not self._is_worker and config.option.vmtrace_output:
             raise VmtraceError("A recording is already running, and has its own output. Drop --vmtrace-output.")

@@ -1,0 +1,3 @@
+from planted import spin
+
+spin()
