@@ -5,6 +5,7 @@ one the scheduler is asked how much of it was spent off the CPU, and why.
 """
 
 import cython
+from cython.cimports.vmtrace.recorder.core.gc_state import strtoll
 from cython.cimports.vmtrace.recorder.core.interpreter import FREE_THREADED
 from cython.cimports.vmtrace.recorder.core.layout import (
     CAUSE_AWAIT,
@@ -22,8 +23,14 @@ from cython.cimports.vmtrace.recorder.core.layout import (
 )
 from cython.cimports.vmtrace.recorder.core.system import (
     CLOCK_PROCESS_CPUTIME_ID,
+    O_CLOEXEC,
+    O_RDONLY,
+    Chars,
+    close_file,
     i64,
+    open_file,
     rarely,
+    read_file,
     this_thread,
     u32,
     voluntary_switches,
@@ -54,10 +61,40 @@ def sample_scheduler(thread: ThreadRef, now: i64) -> cython.void:
     thread.others_sampled_at = now
     thread.others_cpu_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID) - thread.cpu_ns
     thread.switches = voluntary_switches()
+    thread.queue_sampled_at = thread.queue_sampled_at or now
     if now - spool.header.last_ticks > spool.header.last_ticks - spool.header.first_ticks >> 3:
         lock()
         calibrate()
         unlock()
+
+
+@cython.cfunc
+def run_queue_ns() -> i64:
+    """How long this thread has been ready to run with no CPU to run on. 0 if the system does not say."""
+    descriptor: cython.int = open_file(b"/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC, 0)
+    if descriptor < 0:
+        return 0
+    content = cython.declare(cython.char[80])  # type: ignore[misc,valid-type]
+    content[max(0, read_file(descriptor, content, 79))] = 0
+    close_file(descriptor)
+    rest: Chars = content
+    strtoll(rest, cython.address(rest), 10)
+    return strtoll(rest, cython.address(rest), 10)
+
+
+@cython.cfunc
+def queued_part(thread: ThreadRef, now: i64, off_cpu: i64) -> i64:
+    """How much of `off_cpu` was certainly the lack of a CPU. Asking is costly, so short waits get 0."""
+    matters: cython.bint = thread.tally != thread.base and off_cpu > to_ticks(2 * MILLISECOND)
+    if not matters and now - thread.queue_sampled_at < to_ticks(50 * MILLISECOND):
+        thread.off_cpu_since_queue_sample += off_cpu
+        return 0
+    total_ns: i64 = run_queue_ns()
+    queued: i64 = to_ticks(total_ns - thread.queued_ns) - thread.off_cpu_since_queue_sample
+    thread.queued_ns = total_ns or thread.queued_ns
+    thread.queue_sampled_at = now
+    thread.off_cpu_since_queue_sample = 0
+    return max(0, min(queued, off_cpu))
 
 
 @cython.cfunc
@@ -70,7 +107,7 @@ def gil_wait(off_cpu: i64, others: i64, switches: i64) -> i64:
     interval: i64 = to_ticks(state.switch_interval_ns)
     if (
         switches >= 4
-        and 4 * others > off_cpu
+        and 8 * others > off_cpu
         and switches * interval // 2 < off_cpu < 2 * switches * interval
     ):
         return off_cpu  # It woke like clockwork, so the holder was merely short of a CPU itself.
@@ -109,9 +146,22 @@ def book_off_cpu(thread: ThreadRef, now: i64, cause: u32) -> i64:
         sample_scheduler(thread, now)
         others = to_ticks(others + thread.others_cpu_ns)
         switches = switches + thread.switches if thread.switches >= 0 else 1
+    # Time without a CPU, on a busy machine or in a throttled container, goes to what it held up.
+    queued: i64 = queued_part(thread, now, off_cpu) if is_own else 0
     if not switches:
         return elapsed  # It never gave up the CPU: the kernel took it away.
+    ran: i64 = elapsed - off_cpu
+    if queued and not thread.blocked_in:
+        # The other threads were as short of a CPU as this one, so they held the GIL for longer than they ran.
+        others = cython.cast(i64, others * min(8.0, 1.0 + queued / (1.0 + ran)))
+    off_cpu -= queued
+    others = max(others, paused_between(thread.since, now, thread.tid))
     stalled: i64 = gil_wait(off_cpu, others, switches - (thread.blocked_in != cython.NULL))
+    if queued and stalled:
+        # Each time that it wakes to try for the GIL, it queues for a CPU again.
+        queued = cython.cast(i64, queued * (stalled / (1.0 + stalled + ran)))
+        stalled += queued
+        off_cpu += queued
     # A collection that ended while a known call still blocked held nothing up.
     since: i64 = thread.since
     if thread.blocked_in or cause == CAUSE_AWAIT:

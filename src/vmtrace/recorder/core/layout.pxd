@@ -351,6 +351,9 @@ ctypedef struct Thread:
     i64 cpu_ns
     i64 others_sampled_at
     i64 others_cpu_ns
+    i64 queued_ns
+    i64 queue_sampled_at
+    i64 off_cpu_since_queue_sample
     i64 switches
     i64 peeked_at
     i64 peeked_cpu_ns

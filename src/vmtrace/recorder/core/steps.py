@@ -23,6 +23,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     CAUSE_PYTHON,
     CAUSE_STALLED,
     NAME_POOL,
+    ORIGIN_USER,
     PHASE_INSTANT,
     REMEMBERED_STEPS,
     EventKey,
@@ -196,7 +197,12 @@ def end_step(thread: ThreadRef, before: Place) -> cython.void:
     if now - thread.work.start > state.long_ticks:
         if was_outside:
             end_stint(thread, now)
-        if not thread.work.culprit.function and thread.task_site.function:
+        # A task's first step begins in the server's code, which is not what held the loop.
+        if (
+            not thread.work.culprit.function
+            and thread.task_site.function != cython.NULL
+            and thread.task_site.function.origin == ORIGIN_USER
+        ):
             thread.work.culprit = placed_at(thread.work.culprit, thread.task_site)
         thread.steps[thread.step_count % REMEMBERED_STEPS] = thread.work
         thread.step_count += 1

@@ -12,10 +12,12 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     CAUSE_BLOCKING,
     CAUSE_PYTHON,
     CAUSE_REGEX,
+    CAUSE_STALLED,
     CAUSES,
     KIND_SCRIPT,
     LOST_OLDEST_EVENTS,
     LOST_OLDEST_RECORDS,
+    NAME_GIL,
     PHASE_DUMP,
     Block,
     BlockRef,
@@ -185,6 +187,10 @@ def settle_help(tally: TallyRef) -> cython.void:
             if tally.causes.rows[position].name > CAUSES:
                 replace_wait(tally, tally.causes.rows[position].name, True)
         replace_wait(tally, CAUSE_BLOCKING, False)
+        stall: CulpritRef = tally.culprits + CAUSE_STALLED
+        if stall.what == NAME_GIL and stall.event == tally.summary.id:
+            stall.ticks = 0  # The GIL was held by its own helper.
+            replace_wait(tally, CAUSE_STALLED, False)
         keep_larger_culprits(tally.culprits, tally.helped_culprits)
     unlock()
 

@@ -308,6 +308,9 @@ class Thread(Pointee):
     cpu_ns: int
     others_sampled_at: int
     others_cpu_ns: int
+    queued_ns: int
+    queue_sampled_at: int
+    off_cpu_since_queue_sample: int
     switches: int
     peeked_at: int
     peeked_cpu_ns: int
