@@ -147,6 +147,9 @@ class Evidence:
             own = site is not None and not cost.indirect and not self._paths.is_library(site.file)
             return cost.us >= (OWN_IMPORT_US if own else LIBRARY_IMPORT_US)
         if kind in ("failed", "generated"):
+            is_library = site is not None and self._paths.is_library(site.file)
+            if what == "Class_Create" and is_library and cost.count < 2 * len(cost.events):
+                return False  # Django makes one exception class per request, which its users cannot change.
             # Templates and the like are compiled once each, in the first few events that use them.
             events = len(cost.events)
             often = events >= min(max(REPEATS, served / 100), _ENOUGH_EVENTS)

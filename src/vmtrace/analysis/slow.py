@@ -137,7 +137,8 @@ def slowest(trace: Trace, limit: int | None = None, selection: Selection | None 
                 del kept[int(room) :]
                 floor_us = kept[-1].wall_us
     kept.sort(key=_wall, reverse=True)
-    explainer = _Explainer(Paths([trace.info]), threads, _event_names(kept, kept[:limit], rows))
+    paths = Paths([trace.info])
+    explainer = _Explainer(paths, threads, _event_names(kept, kept[:limit], rows, paths))
     routes = _routes(rows)
     notes = list(trace.info.notes)
     if trace.info.keep_slower_than_us:
@@ -190,13 +191,20 @@ def breakdown_of(dump: Dump, runtime: str) -> dict[str, float]:
     return dict(breakdown)
 
 
-def _event_names(kept: list[Dump], shown: list[Dump], rows: _Rows) -> dict[tuple[int, int | None], str]:
+def _event_names(
+    kept: list[Dump], shown: list[Dump], rows: _Rows, paths: Paths
+) -> dict[tuple[int, int | None], str]:
     wanted: set[tuple[int, int | None]] = {
         (dump.pid, culprit.event)
         for dump in shown
         if dump.culprits
         for culprit in dump.culprits.values()
         if culprit.event is not None and culprit.event != dump.id
+    }
+    unplaced = {
+        (dump.pid, stall.event)
+        for dump in shown
+        if dump.culprits and (stall := dump.culprits.get("stalled")) and not stall.site
     }
     ids = {event for _, event in wanted}
     names: dict[tuple[int, int | None], str] = {}
@@ -207,6 +215,8 @@ def _event_names(kept: list[Dump], shown: list[Dump], rows: _Rows) -> dict[tuple
     for dump in kept:
         if (dump.pid, dump.id) in wanted:
             names[dump.pid, dump.id] = dump.name + (f" [{dump.request_id}]" if dump.request_id else "")
+            if dump.handler and (dump.pid, dump.id) in unplaced:
+                names[dump.pid, dump.id] += f", handled by {paths.describe(dump.handler)}"
     return names
 
 
@@ -232,6 +242,10 @@ class _Explainer:
             sentences.append(
                 text + (ending(cause, us, culprit, *self._place(dump, culprit)) if culprit else ".")
             )
+        main = culprits.get(ranking[0][0]) if culprits else None
+        if dump.handler and ranking[0][0] in ("python", "blocking") and not (main and main.site):
+            # Without function stats, this is the nearest line that is known.
+            sentences.append(f"Its handler is {self._describe(dump.handler)}.")
         if dump.unfinished:
             sentences.append("It had not finished when the recording ended.")
         bounds: tuple[str, ...] = ()
