@@ -159,7 +159,9 @@ def main():
     costs = {setting: [] for setting in SETTINGS}
     for _ in range(GENERATIONS):
         with contextlib.ExitStack() as stack:
-            batches = {name: stack.enter_context(server(options.framework, name, stored)) for name in SETTINGS}
+            batches = {
+                name: stack.enter_context(server(options.framework, name, stored)) for name in SETTINGS
+            }
             for batch in batches.values():
                 batch(2 * BATCH)
             end = time.monotonic() + options.seconds / GENERATIONS

@@ -33,7 +33,9 @@ def answers(service):
     seen = {}
     for request_id, (method, path, *_) in REQUESTS.items():
         response = service.get(path, request_id, method)
-        headers = [(name, value) for name, value in response.getheaders() if name.lower() not in ("date", "expires")]
+        headers = [
+            (name, value) for name, value in response.getheaders() if name.lower() not in ("date", "expires")
+        ]
         seen[request_id] = (response.status, headers, response.body)
     return seen
 
@@ -53,8 +55,12 @@ def test_requests_are_named_and_answered_as_usual(cli, server):
     assert sum(event["kind"] == "request" for event in service.json("slow")["events"]) == len(events)
     for request_id, (_, _, name, status, handler) in REQUESTS.items():
         event = events[request_id]
-        function = event["handler"] and event["handler"]["function"].rpartition(".")[2]
-        assert (re.sub("<(.*?)>", r"{\1}", event["name"]), event["status"], function) == (name, status, handler)
+        function = event["handler"] and event["handler"][0].rpartition(".")[2]
+        assert (re.sub("<(.*?)>", r"{\1}", event["name"]), event["status"], function) == (
+            name,
+            status,
+            handler,
+        )
     assert events["stream"]["wall_us"] >= 145_000
 
 
@@ -77,10 +83,16 @@ SECRETIVE = """
 """
 
 
-@pytest.mark.parametrize("server", [gunicorn("secretive:app", "--name", SECRET), SERVERS["fastapi"]], ids=["wsgi", "asgi"])
+@pytest.mark.parametrize(
+    "server", [gunicorn("secretive:app", "--name", SECRET), SERVERS["fastapi"]], ids=["wsgi", "asgi"]
+)
 def test_no_secret_reaches_a_spool_or_a_trace(cli, server):
     cli.write(SECRETIVE, "secretive.py")
-    env = {"VMTRACE_DIR": cli.folder / "spools", "VMTRACE_ENABLE": "native,timers,ic_stats", "API_KEY": SECRET}
+    env = {
+        "VMTRACE_DIR": cli.folder / "spools",
+        "VMTRACE_ENABLE": "native,timers,ic_stats",
+        "API_KEY": SECRET,
+    }
     headers = {"Authorization": SECRET, "Cookie": f"a={SECRET}", "traceparent": f"00-{SECRET:0<32}-1-01"}
     with serving(cli, server, env=env, under_run=False) as service:
         path = f"/{'users' if 'secretive:app' in server else 'items'}/{SECRET}?key={SECRET}"
@@ -132,7 +144,9 @@ def test_a_running_service_can_be_read(cli, server):
 
 @pytest.mark.parametrize("preload", [[], ["--preload"]], ids=["plain", "preload"])
 def test_every_worker_records(cli, preload):
-    with serving(cli, gunicorn("flask_app:app", "--workers", "2", "--max-requests", "2", *preload)) as service:
+    with serving(
+        cli, gunicorn("flask_app:app", "--workers", "2", "--max-requests", "2", *preload)
+    ) as service:
         for number in range(5):
             service.get("/items/1", str(number))
     events = service.events()
@@ -141,9 +155,10 @@ def test_every_worker_records(cli, preload):
 
 
 @pytest.mark.parametrize("server", ["fastapi", "flask", "django-asgi"])
-def test_a_healthy_service_gets_no_finding_about_generated_code(cli, server):
+def test_a_framework_alone_gets_no_finding_about_work_per_request(cli, server):
     with serving(cli, SERVERS[server]) as service:
         for number in range(100):
             service.get(f"/items/{number}")
     findings = service.json("report")["findings"]
-    print(findings)
+    # Whether there are .pyc files, and how long the loop's callbacks take, is up to the machine.
+    assert [finding for finding in findings if finding["kind"].endswith("per_request")] == []

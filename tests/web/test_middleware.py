@@ -106,7 +106,9 @@ def test_an_asgi_event_ends_with_the_last_byte_and_other_scopes_pass(recorded):
         middleware = asgi.VmtraceMiddleware(app)
         assert inspect.iscoroutinefunction(middleware.__call__)
         for kind in ("lifespan", "websocket", "http"):
-            await middleware({"type": kind, "method": "BREW", "headers": [(b"x-request-id", b"7")]}, None, discard)
+            await middleware(
+                {"type": kind, "method": "BREW", "headers": [(b"x-request-id", b"7")]}, None, discard
+            )
 
     [event] = recorded(lambda: asyncio.run(scenario()))
     assert (event["name"], event["status"], event["request_id"]) == ("OTHER (no route)", 202, "7")

@@ -47,7 +47,7 @@ def assert_one_event_per_test(cli, path, *, and_nothing_else=True):
     assert {name: event["status"] for name, event in tests.items()} == STATUSES
     assert len(events) == len(STATUSES) or not and_nothing_else
     sleeper = tests["test_suite.py::test_sleeps"]
-    assert (sleeper["cause"], sleeper["handler"]["function"]) == ("blocking", "test_sleeps")
+    assert (sleeper["cause"], sleeper["handler"][0]) == ("blocking", "test_sleeps")
     return {event["pid"] for event in tests.values()}
 
 

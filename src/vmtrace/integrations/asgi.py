@@ -55,7 +55,9 @@ def _begin(scope: "Message", send: "Send", route_of: "RouteOf | None") -> _Excha
     return exchange
 
 
-def traced_call(call: "Application", route_of: "Callable[[Any], RouteOf | None] | None" = None) -> "Application":
+def traced_call(
+    call: "Application", route_of: "Callable[[Any], RouteOf | None] | None" = None
+) -> "Application":
     """Wrap an application's `__call__`. Servers tell ASGI 3 from ASGI 2 by its being a coroutine function."""
 
     async def __call__(self: object, scope: "Message", receive: "Receive", send: "Send") -> None:

@@ -8,7 +8,9 @@ import pytest
 
 def pytest_addoption(parser: "pytest.Parser") -> None:
     group = parser.getgroup("vmtrace")
-    group.addoption("--vmtrace", action="store_true", help="Record a trace, with one top-level event per test.")
+    group.addoption(
+        "--vmtrace", action="store_true", help="Record a trace, with one top-level event per test."
+    )
     group.addoption(
         "--vmtrace-output",
         metavar="FILE",

@@ -36,7 +36,9 @@ class SuiteRecording:
                 raise VmtraceError(f"{self._output} is a Python file or a folder. Name a file for the trace.")
             check_writable(self._path)
         elif not self._is_worker and config.option.vmtrace_output:
-            raise VmtraceError("A recording is already running, and has its own output. Drop --vmtrace-output.")
+            raise VmtraceError(
+                "A recording is already running, and has its own output. Drop --vmtrace-output."
+            )
 
     def _start(self) -> None:
         if self._folder and not is_open():
@@ -53,7 +55,7 @@ class SuiteRecording:
             self._start()
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_configure_node(self, node: Any) -> None:  # noqa: ANN401
+    def pytest_configure_node(self, node: Any) -> None:
         node.workerinput["vmtrace_folder"] = self._folder
 
     @pytest.hookimpl(wrapper=True)

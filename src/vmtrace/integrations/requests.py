@@ -29,7 +29,9 @@ on_begin: "list[Callable[[Request], None]]" = []
 class Request:
     __slots__ = ("chunks", "event", "method", "on_end", "prefix", "route_of", "routed", "source", "status")
 
-    def __init__(self, source: object, method: object, request_id: str | None, traceparent: str | None) -> None:
+    def __init__(
+        self, source: object, method: object, request_id: str | None, traceparent: str | None
+    ) -> None:
         """`source` is the ASGI scope or the WSGI environ."""
         self.source = source
         self.method = method if method in _METHODS else "OTHER"

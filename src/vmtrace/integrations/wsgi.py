@@ -114,7 +114,9 @@ def _follow_body(body: "Any", request: Request, file_wrapper: object) -> "Any":
     return body
 
 
-def traced_call(call: "Application", route_of: "Callable[[Any], RouteOf | None] | None" = None) -> "Application":
+def traced_call(
+    call: "Application", route_of: "Callable[[Any], RouteOf | None] | None" = None
+) -> "Application":
     """Wrap an application's `__call__`."""
 
     def __call__(self: object, environ: "Environ", start_response: "StartResponse") -> "Any":
@@ -122,13 +124,15 @@ def traced_call(call: "Application", route_of: "Callable[[Any], RouteOf | None] 
         if not is_recording() or joins_open_request(environ, route):
             return call(self, environ, start_response)
         get = environ.get
-        exchange = _Exchange(environ, get("REQUEST_METHOD"), get("HTTP_X_REQUEST_ID"), get("HTTP_TRACEPARENT"))
+        exchange = _Exchange(
+            environ, get("REQUEST_METHOD"), get("HTTP_X_REQUEST_ID"), get("HTTP_TRACEPARENT")
+        )
         exchange.route_of = route
         exchange.start_server_response = start_response
         try:
             body = call(self, environ, exchange.start_response)
         except BaseException:
-            exchange.fail()
+            exchange.status = 500  # Nothing has been sent yet, whatever `start_response` was told.
             exchange.end()
             raise
         return _follow_body(body, exchange, get("wsgi.file_wrapper"))

@@ -46,5 +46,7 @@ routes = [
     Route("/fail", fail),
     Mount("/shops/{shop}", VmtraceMiddleware(Starlette(routes=[Route("/items/{id}", Item)]))),
 ]
-app = Starlette(routes=routes, middleware=[Middleware(copying_scope), Middleware(BaseHTTPMiddleware, pass_on)])
+app = Starlette(
+    routes=routes, middleware=[Middleware(copying_scope), Middleware(BaseHTTPMiddleware, pass_on)]
+)
 wrapped = VmtraceMiddleware(app)
