@@ -137,8 +137,8 @@ def slowest(trace: Trace, limit: int | None = None, selection: Selection | None 
                 del kept[int(room) :]
                 floor_us = kept[-1].wall_us
     kept.sort(key=_wall, reverse=True)
-    paths = Paths([trace.info])
-    explainer = _Explainer(paths, threads, _event_names(kept, kept[:limit], rows, paths))
+    handlers = {(dump.pid, dump.id): dump.handler for dump in kept if dump.handler}
+    explainer = _Explainer(Paths([trace.info]), threads, _event_names(kept, kept[:limit], rows), handlers)
     routes = _routes(rows)
     notes = list(trace.info.notes)
     if trace.info.keep_slower_than_us:
@@ -191,20 +191,13 @@ def breakdown_of(dump: Dump, runtime: str) -> dict[str, float]:
     return dict(breakdown)
 
 
-def _event_names(
-    kept: list[Dump], shown: list[Dump], rows: _Rows, paths: Paths
-) -> dict[tuple[int, int | None], str]:
+def _event_names(kept: list[Dump], shown: list[Dump], rows: _Rows) -> dict[tuple[int, int | None], str]:
     wanted: set[tuple[int, int | None]] = {
         (dump.pid, culprit.event)
         for dump in shown
         if dump.culprits
         for culprit in dump.culprits.values()
         if culprit.event is not None and culprit.event != dump.id
-    }
-    unplaced = {
-        (dump.pid, stall.event)
-        for dump in shown
-        if dump.culprits and (stall := dump.culprits.get("stalled")) and not stall.site
     }
     ids = {event for _, event in wanted}
     names: dict[tuple[int, int | None], str] = {}
@@ -215,18 +208,21 @@ def _event_names(
     for dump in kept:
         if (dump.pid, dump.id) in wanted:
             names[dump.pid, dump.id] = dump.name + (f" [{dump.request_id}]" if dump.request_id else "")
-            if dump.handler and (dump.pid, dump.id) in unplaced:
-                names[dump.pid, dump.id] += f", handled by {paths.describe(dump.handler)}"
     return names
 
 
 class _Explainer:
     def __init__(
-        self, paths: Paths, threads: dict[tuple[int, int], str], events: dict[tuple[int, int | None], str]
+        self,
+        paths: Paths,
+        threads: dict[tuple[int, int], str],
+        events: dict[tuple[int, int | None], str],
+        handlers: dict[tuple[int, int | None], Site],
     ) -> None:
         self._describe = functools.cache(paths.describe)
         self._threads = threads
         self._events = events
+        self._handlers = handlers
 
     def explain(self, dump: Dump) -> SlowEvent:
         assert dump.breakdown
@@ -275,6 +271,8 @@ class _Explainer:
         owners = []
         if culprit.event is not None and culprit.event != dump.id:
             owners.append(self._events.get((dump.pid, culprit.event), "another event"))
+            if not culprit.site and (handler := self._handlers.get((dump.pid, culprit.event))):
+                owners[0] += f", handled by {self._describe(handler)}"
         if culprit.thread is not None and culprit.thread != dump.tid and (owners or culprit.event is None):
             owners.append(f"thread {self._threads.get((dump.pid, culprit.thread)) or culprit.thread}")
         return self._describe(culprit.site) if culprit.site else "", " on ".join(owners)

@@ -17,7 +17,7 @@ class _Ending:
         self.span = span
         self.end_span = span.end
         self.request = current_request()
-        self.event: TopLevel | None = self.request and self.request.event
+        self.event: TopLevel | None = self.request.event if self.request else None
         self.end_time: int | None = None
 
     def __call__(self, end_time: int | None = None) -> None:

@@ -41,8 +41,7 @@ def build():
 
 
 def match():
-    re.purge()
-    re.compile(PATTERN)  # regex
+    re.compile(f"{PATTERN}|{time.time_ns()}")  # regex
 
 
 def block():

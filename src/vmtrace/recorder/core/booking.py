@@ -61,7 +61,6 @@ def sample_scheduler(thread: ThreadRef, now: i64) -> cython.void:
     thread.others_sampled_at = now
     thread.others_cpu_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID) - thread.cpu_ns
     thread.switches = voluntary_switches()
-    thread.queue_sampled_at = thread.queue_sampled_at or now
     if now - spool.header.last_ticks > spool.header.last_ticks - spool.header.first_ticks >> 3:
         lock()
         calibrate()
@@ -98,7 +97,7 @@ def queued_part(thread: ThreadRef, now: i64, off_cpu: i64) -> i64:
 
 
 @cython.cfunc
-def gil_wait(off_cpu: i64, others: i64, switches: i64) -> i64:
+def gil_wait(off_cpu: i64, others: i64, switches: i64, in_known_call: cython.bint) -> i64:
     """An upper bound. A thread that waits for the GIL wakes once every switch interval, and only
     waits while another runs. A call that blocks sleeps through, so it shows as a single switch.
     """
@@ -110,7 +109,10 @@ def gil_wait(off_cpu: i64, others: i64, switches: i64) -> i64:
         and 8 * others > off_cpu
         and switches * interval // 2 < off_cpu < 2 * switches * interval
     ):
-        return off_cpu  # It woke like clockwork, so the holder was merely short of a CPU itself.
+        # It woke like clockwork, so the holder was merely short of a CPU itself.
+        if not in_known_call:
+            return off_cpu
+        others = off_cpu
     return max(0, min(off_cpu, others, switches * (interval + interval // 8)))
 
 
@@ -122,6 +124,34 @@ def skip_calls(thread: ThreadRef, now: i64, ticks: i64) -> cython.void:
         thread.skipped += ticks
         if state.timers:
             write_slice(thread, NAME_IDLE, current_track(thread), now - ticks, now)
+
+
+@cython.cfunc
+def split_off_cpu(thread: ThreadRef, now: i64, off_cpu: cython.pointer[i64]) -> i64:
+    """Return the wait for the GIL, and take the mere lack of a CPU out of `off_cpu`.
+
+    That, on a busy machine or in a throttled container, counts toward whatever it held up.
+    """
+    others: i64 = -thread.others_cpu_ns
+    switches: i64 = -thread.switches
+    sample_scheduler(thread, now)
+    others = to_ticks(others + thread.others_cpu_ns)
+    switches = switches + thread.switches if thread.switches >= 0 else 1
+    queued: i64 = queued_part(thread, now, off_cpu[0])
+    if not switches:
+        off_cpu[0] = 0  # It never gave up the CPU: the kernel took it away.
+        return 0
+    ran: i64 = now - thread.since - off_cpu[0]
+    in_known_call: cython.bint = thread.blocked_in != cython.NULL
+    if queued and not in_known_call:
+        # The other threads were as short of a CPU as this one, so they held the GIL for longer than they ran.
+        others = cython.cast(i64, others * min(8.0, 1.0 + queued / (1.0 + ran)))
+    others = max(others, paused_between(thread.since, now, thread.tid))
+    stalled: i64 = gil_wait(off_cpu[0] - queued, others, switches - in_known_call, in_known_call)
+    # Each time that it wakes to try for the GIL, it queues for a CPU again.
+    queued_for_gil: i64 = cython.cast(i64, queued * (stalled / (1.0 + stalled + ran)))
+    off_cpu[0] -= queued - queued_for_gil
+    return stalled + queued_for_gil
 
 
 @cython.cfunc
@@ -138,30 +168,9 @@ def book_off_cpu(thread: ThreadRef, now: i64, cause: u32) -> i64:
         if is_own and now - thread.others_sampled_at > to_ticks(5 * MILLISECOND):
             sample_scheduler(thread, now)
         return elapsed
-    others: i64 = 0
-    switches: i64 = 1
-    if is_own:
-        others = -thread.others_cpu_ns
-        switches = -thread.switches
-        sample_scheduler(thread, now)
-        others = to_ticks(others + thread.others_cpu_ns)
-        switches = switches + thread.switches if thread.switches >= 0 else 1
-    # Time without a CPU, on a busy machine or in a throttled container, goes to what it held up.
-    queued: i64 = queued_part(thread, now, off_cpu) if is_own else 0
-    if not switches:
-        return elapsed  # It never gave up the CPU: the kernel took it away.
-    ran: i64 = elapsed - off_cpu
-    if queued and not thread.blocked_in:
-        # The other threads were as short of a CPU as this one, so they held the GIL for longer than they ran.
-        others = cython.cast(i64, others * min(8.0, 1.0 + queued / (1.0 + ran)))
-    off_cpu -= queued
-    others = max(others, paused_between(thread.since, now, thread.tid))
-    stalled: i64 = gil_wait(off_cpu, others, switches - (thread.blocked_in != cython.NULL))
-    if queued and stalled:
-        # Each time that it wakes to try for the GIL, it queues for a CPU again.
-        queued = cython.cast(i64, queued * (stalled / (1.0 + stalled + ran)))
-        stalled += queued
-        off_cpu += queued
+    stalled: i64 = split_off_cpu(thread, now, cython.address(off_cpu)) if is_own else 0
+    if not off_cpu:
+        return elapsed
     # A collection that ended while a known call still blocked held nothing up.
     since: i64 = thread.since
     if thread.blocked_in or cause == CAUSE_AWAIT:

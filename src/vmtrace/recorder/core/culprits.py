@@ -25,6 +25,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
 from cython.cimports.vmtrace.recorder.core.process import REMEMBERED_PAUSES, PauseRef
 from cython.cimports.vmtrace.recorder.core.system import i64, memset, u32, u64
 
+from vmtrace.recorder.core.collector import collection
 from vmtrace.recorder.core.dumps import culprit_slot
 from vmtrace.recorder.core.names import published, site_from, user_site
 from vmtrace.recorder.core.state import lock, read_clock, spool, state, unlock
@@ -103,6 +104,8 @@ def pause_since(age: u64, start: i64) -> PauseRef:
 @cython.cfunc
 def paused_between(start: i64, end: i64, except_tid: u32) -> i64:
     total: i64 = 0
+    if collection.session == state.session:  # One is under way, and a finalizer has let other threads run.
+        total = max(0, end - max(start, collection.start))
     age: u64 = 0
     pause: PauseRef = pause_since(age, start)
     while pause:
@@ -154,9 +157,10 @@ def busiest_other_thread(thread: ThreadRef, now: i64) -> ThreadRef:
     peeked: cython.int = 0
     other: ThreadRef = spool.threads
     while other and peeked < MAX_THREADS_PEEKED:
-        if other.alive and other != thread:
+        # A thread that has ended meanwhile may have been the one.
+        if other != thread and (other.alive or other.sampled_at > thread.since):
             peeked += 1
-            cpu_ns: i64 = read_clock(other.cpu_clock)
+            cpu_ns: i64 = read_clock(other.cpu_clock) if other.alive else other.cpu_ns
             # A sample from before the stall is the best baseline, and the latest such is the closest.
             if other.peeked_at < other.sampled_at <= thread.since:
                 other.peeked_at = other.sampled_at
@@ -182,7 +186,7 @@ def blame_gil(thread: ThreadRef, now: i64, stalled: i64) -> cython.void:
     other: ThreadRef = busiest_other_thread(thread, now) if thread.tally != thread.base else cython.NULL
     if other:
         culprit.tid = other.tid
-        culprit.event = other.tally.summary.id
+        culprit.event = other.tally.summary.id if other.alive else 0
         if not culprit.event and other.work.event:
             culprit.event = other.work.event
             culprit.function = other.work.culprit.function

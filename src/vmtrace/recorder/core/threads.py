@@ -88,6 +88,8 @@ def begin_thread(thread: ThreadRef, now: i64) -> cython.bint:
     thread.last = now - thread.skipped
     thread.cpu_clock = own_cpu_clock()
     thread.cpu_ns = thread.peeked_cpu_ns = read_clock(thread.cpu_clock)
+    thread.queued_ns = thread.off_cpu_since_queue_sample = 0
+    thread.queue_sampled_at = now
     sample_scheduler(thread, now)
     thread.loop_event = thread.place.event
     thread.joined_loop = thread.follows_greenlets = thread.in_step = thread.too_deep = False
