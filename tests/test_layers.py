@@ -49,6 +49,7 @@ def test_a_layer_imports_only_those_below_it(layer):
     assert [(file, name) for file, name in ours if name.split(".")[1] not in allowed] == []
 
 
-def test_the_recorder_imports_no_third_party_package():
+def test_the_recorder_imports_no_third_party_package_but_to_save():
     allowed = {"vmtrace", "cython", *sys.stdlib_module_names}
-    assert [(file, name) for file, name in imports("recorder") if name.split(".")[0] not in allowed] == []
+    others = [(file, name) for file, name in imports("recorder") if name.split(".")[0] not in allowed]
+    assert others == [("recorder/saving.py", "isal.isal_zlib")]

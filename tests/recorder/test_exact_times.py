@@ -214,3 +214,28 @@ def test_only_the_largest_functions_are_listed_in_an_event(cli):
     assert (
         len([event for event in run.events(name="function_stats") if "lambda" in event["args"]["name"]]) == 40
     )
+
+
+def test_a_script_has_no_start_up_and_the_importer_is_not_its_python_culprit(cli):
+    cli.write("", "plain.py")
+    run = record(
+        cli,
+        """
+        import sys, threading
+        class SlowFinder:
+            def find_spec(*arguments):
+                tick(9000)
+            find_spec.__code__ = find_spec.__code__.replace(co_filename=vmtrace.__file__)
+        def work():
+            tick(500)
+        sys.meta_path.insert(0, SlowFinder())
+        thread = threading.Thread()
+        with vmtrace.record("out.json"):
+            import plain
+            work()
+            thread.start()
+            thread.join()
+        """,
+    )
+    assert named(run, "program.py")["args"]["culprits"]["python"]["site"][0] == "work"
+    assert {dump["args"]["kind"] for dump in dumps(run)} == {"script", "outside"}

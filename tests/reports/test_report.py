@@ -108,14 +108,6 @@ def test_a_servers_master_and_idle_threads_do_not_bury_the_requests(tmp_path):
     assert "Passed" in vmtrace("diff", short, long, "--fail-over", "10%").stdout
 
 
-def test_the_threads_of_a_script_are_not_start_up(tmp_path):
-    trace = (
-        TraceBuilder().dump("app.py", {"db": 5}, kind="script").dump("t", {"db": 7}, kind="startup", tid=2)
-    )
-    totals = total_up([open_trace(trace.save(tmp_path / "t"))])
-    assert (totals.running_us, totals.startup_us) == (12, 0)
-
-
 def test_an_empty_report_says_why(tmp_path):
     path = TraceBuilder(categories=["gc"]).save(tmp_path / "t")
     assert "--disable runtime_stats" in vmtrace("report", path).stdout

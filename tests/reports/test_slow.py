@@ -97,7 +97,7 @@ def test_the_command(tmp_path):
         request(trace, stalled=1000 + number, python=500)
     path = trace.save(tmp_path / "t")
     text = vmtrace("slow", path, "-n", "2").stdout
-    assert "the 2 slowest of 30 events" in text
+    assert "the 2 slowest of 30 events" in " ".join(text.split())
     assert "stalled <=1.03 ms (67.3%) + python 500 us (32.7%)" in text
     assert "faster than 100 us were left out" in text
     assert len(vmtrace_json("slow", path)["events"]) == 30

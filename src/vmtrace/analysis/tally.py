@@ -92,13 +92,13 @@ class Tally:
         bucket.add(dump)
 
     def settle(self) -> set[int]:
-        """Call after the last dump. A script has no start-up apart, and a helper is all background work.
+        """Call after the last dump. A process that serves nothing, beside one that does, is background.
 
         Returns the helpers' process ids.
         """
         scripts = {b.pid for b in self.buckets if b.kind == "script" and self.runtime == "cpython"}
         serving = any(bucket.kind in SERVING_KINDS for bucket in self.buckets)
         for bucket in self.buckets:
-            if bucket.pid in scripts and (serving or bucket.kind == "startup"):
-                bucket.kind = "background" if serving else "outside"
+            if serving and bucket.pid in scripts:
+                bucket.kind = "background"
         return scripts if serving else set()

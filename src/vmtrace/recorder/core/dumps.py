@@ -7,11 +7,13 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     KIND_SCRIPT,
     KIND_STARTUP,
     NAME_OTHER,
+    ORIGIN_MACHINERY,
     PHASE_DUMP,
     Block,
     BlockRef,
     Culprit,
     CulpritRef,
+    NameRef,
     Record,
     RecordRef,
     Row,
@@ -93,6 +95,13 @@ def keeps_itself(record: RecordRef, threshold: i64) -> cython.bint:
     return is_top_level(record) and (
         record.end - record.start >= threshold or dump_summary(record).unfinished
     )
+
+
+@cython.cfunc
+@cython.inline
+def can_be_python_culprit(function: NameRef) -> cython.bint:
+    """The importer's own frames hold the time of compiles, whose cause is `import`."""
+    return function.origin != ORIGIN_MACHINERY
 
 
 @cython.cfunc

@@ -40,6 +40,7 @@ from vmtrace.recorder.core.blocks import free_block, new_block
 from vmtrace.recorder.core.culprits import new_culprit
 from vmtrace.recorder.core.dumps import (
     block_data,
+    can_be_python_culprit,
     dump_culprits,
     dump_rows,
     dump_size,
@@ -47,6 +48,7 @@ from vmtrace.recorder.core.dumps import (
     fold_functions,
     record_text,
 )
+from vmtrace.recorder.core.names import name_by_id
 from vmtrace.recorder.core.retention import begin_record, commit_record, drop_dump
 from vmtrace.recorder.core.state import give_up, lock, spool, state, unlock
 from vmtrace.recorder.core.tables import add_lost, add_rows, add_time, free_table, table_row, time_in
@@ -127,7 +129,8 @@ def blame_hottest_function(tally: TallyRef) -> cython.void:
     position: u32
     for position in range(tally.functions.length):
         row: RowRef = tally.functions.rows + position
-        if row.ticks - row.aside > tally.culprits[CAUSE_PYTHON].ticks:
+        is_hotter: cython.bint = row.ticks - row.aside > tally.culprits[CAUSE_PYTHON].ticks
+        if is_hotter and can_be_python_culprit(name_by_id(row.name)):
             tally.culprits[CAUSE_PYTHON] = new_culprit(CAUSE_PYTHON, row.ticks - row.aside, 0)
             tally.culprits[CAUSE_PYTHON].function = row.name
 

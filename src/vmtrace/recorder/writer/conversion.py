@@ -35,6 +35,7 @@ from cython.cimports.vmtrace.recorder.core.system import Bounds, calloc, free, i
 
 from vmtrace.recorder.core.dumps import (
     LONG_NS,
+    can_be_python_culprit,
     dump_summary,
     is_top_level,
     keeps_itself,
@@ -271,7 +272,9 @@ class Conversion:
         blocker: Culprit = script.culprits[CAUSE_BLOCKING]
         hottest: CulpritRef = cython.address(script.culprits[CAUSE_PYTHON])
         for function, (_, ticks) in script.functions.items():
-            if function not in (blocker.function, blocker.what) and bounded(ticks) > hottest.ticks:
+            if function in (blocker.function, blocker.what):
+                continue
+            if bounded(ticks) > hottest.ticks and can_be_python_culprit(self.spool_file.name(function)):
                 hottest.cause = CAUSE_PYTHON
                 hottest.function = function
                 hottest.ticks = bounded(ticks)
@@ -279,6 +282,8 @@ class Conversion:
     @cython.cfunc
     def write_record(self, output: Output, record: RecordRef) -> None:
         if record.phase == PHASE_DUMP:
+            if not self.has_events and dump_summary(record).kind == KIND_STARTUP:
+                dump_summary(record).kind = KIND_OUTSIDE  # With no first span, nothing came before it.
             write_dump_line(output, self.spool_file, record, self.has_functions)
         elif self.earlier is None or not record_text(record)[: record.text_length].startswith(
             self.hidden_labels
