@@ -109,3 +109,14 @@ def test_causes_in_threads(cli, server, functions):
     events = play(cli, IN_THREADS[server], functions, waiting=["timer", "behind-gc"], one_by_one=OWN_WORK)
     assert_own_work_is_named(events, functions)
     assert_named(events["behind-gc"], "gc", line_of("gc"), "[gc]")
+
+
+def test_a_stream_behind_a_blocked_loop_does_not_blame_the_thread_pool(cli):
+    with serving(cli, uvicorn("fastapi_app:app")) as service:
+        service.get("/items/1")
+        stream = service.send("/stream", "stream")
+        for _ in range(5):
+            service.get("/work/blocking")
+        stream()
+    event = service.events()["stream"]
+    assert_named(event, "stalled", "event loop", line_of("blocking"))

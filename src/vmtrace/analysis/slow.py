@@ -221,6 +221,7 @@ class _Explainer:
     ) -> None:
         self._describe = functools.cache(paths.describe)
         self._threads = threads
+        self._is_library = functools.cache(paths.is_library)
         self._events = events
         self._handlers = handlers
 
@@ -239,8 +240,7 @@ class _Explainer:
                 text + (ending(cause, us, culprit, *self._place(dump, culprit)) if culprit else ".")
             )
         main = culprits.get(ranking[0][0]) if culprits else None
-        if dump.handler and ranking[0][0] in ("python", "blocking") and not (main and main.site):
-            # Without function stats, this is the nearest line that is known.
+        if dump.handler and ranking[0][0] in ("python", "blocking", "await") and not self._is_own(main):
             sentences.append(f"Its handler is {self._describe(dump.handler)}.")
         if dump.unfinished:
             sentences.append("It had not finished when the recording ended.")
@@ -266,6 +266,10 @@ class _Explainer:
             dump.unfinished,
             dump.args,
         )
+
+    def _is_own(self, culprit: Culprit | None) -> bool:
+        """Whether it names a line of the user's. If not, the handler is the nearest that is known."""
+        return bool(culprit and culprit.site and not self._is_library(culprit.site.file))
 
     def _place(self, dump: Dump, culprit: Culprit) -> tuple[str, str]:
         owners = []

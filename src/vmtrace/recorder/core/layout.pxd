@@ -250,6 +250,7 @@ ctypedef struct Tally:
     u64 serial
     i64 start
     i64 suspended_at
+    i64 behind_loop
     i64 longest_wait
     Address home
     u32 tid

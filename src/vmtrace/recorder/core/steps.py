@@ -29,6 +29,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     EventKey,
     Place,
     Site,
+    TallyRef,
     TextRef,
     ThreadRef,
     Work,
@@ -53,8 +54,18 @@ from vmtrace.recorder.core.places import end_stint, move, move_between_callbacks
 from vmtrace.recorder.core.proxies import Hook, Proxy, call_original
 from vmtrace.recorder.core.retention import write_lasting_mark
 from vmtrace.recorder.core.scopes import Scope, current_scope, place_of, set_scope
-from vmtrace.recorder.core.state import MILLISECOND, read_clock, state, ticks_now, to_ns, to_ticks
+from vmtrace.recorder.core.state import (
+    MILLISECOND,
+    lock,
+    read_clock,
+    state,
+    ticks_now,
+    to_ns,
+    to_ticks,
+    unlock,
+)
 from vmtrace.recorder.core.tables import add_time
+from vmtrace.recorder.core.tallies import live_tally
 from vmtrace.recorder.core.tasks import blame_await, enter_task_track, note_task, task_site, task_track
 from vmtrace.recorder.core.text import clear_text, put, put_field, put_microseconds, put_name, put_site
 from vmtrace.recorder.core.threads import current_thread
@@ -68,6 +79,7 @@ class Step(Proxy):
     kind: u32
     scheduled: i64
     ready: i64
+    behind_loop: i64
     ready_is_bound: cython.bint
     place: Place
     scope: Scope
@@ -112,6 +124,7 @@ def new_step(function: Raw, kind: u32, delay: Raw) -> Step:
     if not thread or (kind == STEP_HANDOFF and not thread.place.event.id):
         return None  # type: ignore[return-value]
     step.place = thread.place
+    step.behind_loop = thread.tally.behind_loop
     date_readiness(thread, step, delay)
     return step
 
@@ -237,6 +250,16 @@ def run_step(proxy: Raw, arguments: RawArray, count: cython.size_t, keywords: Ra
 
 
 @cython.cfunc
+def queued_since(step: Step, now: i64) -> i64:
+    """anyio yields to the loop before it queues work. The event has booked that stall already."""
+    lock()
+    event: TallyRef = live_tally(step.place.event)
+    booked: i64 = event.behind_loop - step.behind_loop if event else 0
+    unlock()
+    return min(step.scheduled + booked, now)
+
+
+@cython.cfunc
 def run_handoff(proxy: Raw, arguments: RawArray, count: cython.size_t, keywords: Raw) -> Raw:
     step: Step = cython.cast(Step, proxy)
     displaced: Scope = current_scope()
@@ -248,11 +271,12 @@ def run_handoff(proxy: Raw, arguments: RawArray, count: cython.size_t, keywords:
         move(thread, step.place, now)
         thread.work.longest = thread.work.culprit.ticks = 0
         if thread.tally == thread.background:
-            paused: i64 = paused_between(step.scheduled, now, 0)
+            since: i64 = queued_since(step, now)
+            paused: i64 = paused_between(since, now, 0)
             add_time(cython.address(thread.tally.causes), CAUSE_GC, paused)
-            blame_pauses(thread, step.scheduled, now)
-            add_time(cython.address(thread.tally.causes), CAUSE_STALLED, now - step.scheduled - paused)
-            blame(thread, new_culprit(CAUSE_STALLED, now - step.scheduled - paused, NAME_POOL))
+            blame_pauses(thread, since, now)
+            add_time(cython.address(thread.tally.causes), CAUSE_STALLED, now - since - paused)
+            blame(thread, new_culprit(CAUSE_STALLED, now - since - paused, NAME_POOL))
     result: Raw = call_original(proxy, arguments, count, keywords)
     thread = current_thread()
     if thread:

@@ -217,6 +217,7 @@ class Tally(Pointee):
     serial: int
     start: int
     suspended_at: int
+    behind_loop: int
     longest_wait: int
     home: Address
     tid: int
