@@ -9,7 +9,8 @@ VENV ?= .venv-$(shell $(PYTHON) -c 'import sys; print("%d.%d.%d" % sys.version_i
 endif
 VENV := $(VENV)
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# For free-threaded Python, DuckDB's only wheel is a pre-release.
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --only-binary duckdb
 COMPILED_SOURCES := $(shell find src -name '*.pxd' -o -name '*.h') $(shell grep -rlE '^(import|from) cython' src --include='*.py')
 
 .PHONY: demo test test-install sanitize build lint bench clean

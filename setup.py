@@ -105,4 +105,17 @@ if not sysconfig.get_config_var("Py_GIL_DISABLED"):
         ["-O1", "-DPy_BUILD_CORE_MODULE"],
     )
 
-setup(ext_modules=extensions, cmdclass={"build_py": BuildWithStartUpFile})
+dependencies = [
+    "click>=8.1",
+    "isal>=1.8",
+    "jinja2>=3.1",
+    "msgspec>=0.19",
+    "numpy>=2",
+    "perfetto>=0.13",
+    "rich>=13",
+]
+# It has no release for free-threaded Python, and compiling it takes very long. No marker can say so.
+if not sysconfig.get_config_var("Py_GIL_DISABLED"):
+    dependencies.append("duckdb>=1.4.1")
+
+setup(install_requires=dependencies, ext_modules=extensions, cmdclass={"build_py": BuildWithStartUpFile})
