@@ -31,6 +31,7 @@ test-install: build $(VENV)/.group-test
 
 # Builds a copy with GCC's AddressSanitizer and UBSan. Any report fails it, also one from a child process.
 # Leaks are not looked for: the interpreter leaks at exit by design.
+# Free-threaded Python cannot put its objects in malloc's memory, so its own debug allocator guards those.
 SANITIZED := $(CURDIR)/build/sanitized
 sanitize: TESTS ?= tests/recorder tests/gc tests/inline_caches tests/run/test_hazards.py
 sanitize:
@@ -39,7 +40,7 @@ sanitize:
 	$(MAKE) -C $(SANITIZED) PYTHON=$(PYTHON) VENV=$(VENV) $(VENV)/.group-test
 	CFLAGS='-fsanitize=address,undefined -fno-omit-frame-pointer -fwrapv' \
 	$(MAKE) -C $(SANITIZED) PYTHON=$(PYTHON) VENV=$(VENV) build
-	cd $(SANITIZED) && PYTHONMALLOC=malloc \
+	cd $(SANITIZED) && PYTHONMALLOC=$(if $(findstring t,$(shell $(PYTHON) -c 'import sys; print(sys.abiflags)')),debug,malloc) \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:log_path=$(SANITIZED)/reports/address \
 	UBSAN_OPTIONS=print_stacktrace=1:log_path=$(SANITIZED)/reports/undefined \

@@ -20,6 +20,7 @@ REPOSITORY = Path(__file__).parent.parent
 SHARED = REPOSITORY.parent / "shared"
 VMTRACE = [sys.executable, "-m", "vmtrace"]
 TIMEOUT_SECONDS = 120
+SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")  # Its allocator holds on to freed memory.
 
 
 @dataclasses.dataclass

@@ -7,6 +7,7 @@ import sysconfig
 import textwrap
 
 import pytest
+from running import SANITIZED
 from trace_processor import assert_loads_cleanly
 
 from vmtrace.analysis.gc import analyse_gc
@@ -137,7 +138,7 @@ def test_heap_size_and_counter_tracks(cli):
     """
     run = record(cli, source, "--trace-gc")
     figures = in_spans(run)[-1].values
-    if not FREE_THREADED:  # Its allocator keeps freed memory for a while.
+    if not (FREE_THREADED or SANITIZED):  # Their allocators keep freed memory for a while.
         assert figures["heap_before_bytes"] - figures["heap_after_bytes"] == pytest.approx(64 << 20, rel=0.1)
     assert figures["heap_before_bytes"] > 64 << 20
     assert {event["name"] for event in run.events(ph="C")} == {"GC heap bytes", "GC mutator utilization"}

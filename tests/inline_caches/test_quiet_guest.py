@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from running import SHARED
+from running import SANITIZED, SHARED
 
 from vmtrace.analysis.inline_caches import analyze_caches
 
@@ -154,7 +154,7 @@ def test_a_program_that_drops_the_exit_hooks_still_ends_cleanly(cli):
     assert was_sampled(record(cli, "import atexit; atexit._clear(); keep_busy([c() for c in classes] * 99)"))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.skipif(sys.platform != "linux" or SANITIZED, reason="reads its true size from /proc")
 def test_memory_stays_small_with_50_000_functions_that_all_ran(cli):
     source = """
         import time, types
