@@ -32,7 +32,7 @@ from cython.cimports.vmtrace.recorder.core.system import (
 )
 
 from vmtrace.recorder.core.blocks import new_block
-from vmtrace.recorder.core.booking import book, sample_scheduler
+from vmtrace.recorder.core.booking import book, run_queue_ns, sample_scheduler
 from vmtrace.recorder.core.calls import grow_stack, pop_all_calls, rebuild_stack
 from vmtrace.recorder.core.dumps import block_data
 from vmtrace.recorder.core.edges import grow_edge_slots, touch_edge
@@ -88,7 +88,8 @@ def begin_thread(thread: ThreadRef, now: i64) -> cython.bint:
     thread.last = now - thread.skipped
     thread.cpu_clock = own_cpu_clock()
     thread.cpu_ns = thread.peeked_cpu_ns = read_clock(thread.cpu_clock)
-    thread.queued_ns = thread.off_cpu_since_queue_sample = 0
+    thread.queued_ns = run_queue_ns()
+    thread.off_cpu_since_queue_sample = 0
     thread.queue_sampled_at = now
     sample_scheduler(thread, now)
     thread.loop_event = thread.place.event
