@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import warnings
 
 import click
 
@@ -49,6 +50,8 @@ def _command_line() -> None:
 
 def main() -> None:
     watching.progress = progress
+    # DuckDB turns the GIL on in this process, which is nothing to the traced one.
+    warnings.filterwarnings("ignore", "The global interpreter lock", RuntimeWarning)
     try:
         _command_line(prog_name="vmtrace")
     except (VmtraceError, OSError) as error:  # Such as a full disk behind standard output.

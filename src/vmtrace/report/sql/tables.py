@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -44,12 +45,18 @@ class Tables:
 
     def sql(self, statement: str, params: object = None) -> duckdb.DuckDBPyRelation:
         """Run SQL. `params` fill its `?` or `$name` placeholders."""
-        return self.connection.sql(statement, params=params)
+        return self._keeping_open(self.connection.sql(statement, params=params))
 
     def __getitem__(self, name: str) -> duckdb.DuckDBPyRelation:
         if name not in self.names:
             raise KeyError(name)
-        return self.connection.table(name)
+        return self._keeping_open(self.connection.table(name))
+
+    def _keeping_open(self, relation: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+        """Before DuckDB 2, a relation does not keep its connection alive."""
+        if relation is not None:  # A statement such as CREATE has none.
+            weakref.finalize(relation, id, self.connection)
+        return relation
 
     def __getattr__(self, name: str) -> duckdb.DuckDBPyRelation:
         if name not in vars(self).get("names", ()):
