@@ -27,14 +27,20 @@ class VmtraceMagics(Magics):
     @argument("--disable", default="", metavar="A,B", help="Categories to turn off, such as functions.")
     @argument("-o", "--output", metavar="FILE", help="Keep the trace in this file.")
     @cell_magic
-    def vmtrace(self, line: str, cell: str) -> Any:
+    def vmtrace(self, line: str, cell: str) -> object:
         """Record the cell, and show where its time went."""
         options = parse_argstring(self.vmtrace, line)
         shell: Any = self.shell
         statements, last_expression = _compile(shell, cell)
-        enable, disable = (list(filter(None, names.split(","))) for names in (options.enable, options.disable))
+        enable, disable = (
+            list(filter(None, names.split(","))) for names in (options.enable, options.disable)
+        )
         with tempfile.TemporaryDirectory(prefix="vmtrace-") as folder:
-            path = os.path.abspath(options.output.strip("'\"")) if options.output else os.path.join(folder, "cell")
+            path = (
+                os.path.abspath(options.output.strip("'\""))
+                if options.output
+                else os.path.join(folder, "cell")
+            )
             with contextlib.ExitStack() as recording:
                 try:
                     recording.enter_context(vmtrace.record(path, enable=enable, disable=disable))
@@ -48,7 +54,7 @@ class VmtraceMagics(Magics):
                     _show(path)
 
 
-def _compile(shell: Any, cell: str) -> tuple[CodeType, CodeType]:
+def _compile(shell: Any, cell: str) -> tuple[CodeType, CodeType]:  # noqa: ANN401
     """Compile ahead of the recording, so that IPython's own work is not in it."""
     source = shell.transform_cell(cell)
     name = shell.compile.cache(source, shell.execution_count)

@@ -273,4 +273,4 @@ def startup_is_over() -> bool:
     lock()
     over: cython.bint = state.active and spool.header.has_events != 0
     unlock()
-    return over
+    return bool(over)
