@@ -72,7 +72,17 @@ from vmtrace.recorder.core.names import MAX_NAME_CHARACTERS, make_fixed_names, p
 from vmtrace.recorder.core.places import cut_outside_time, home_tally, move, nowhere
 from vmtrace.recorder.core.proxies import Hook, Proxy, make_proxy_callable
 from vmtrace.recorder.core.scopes import Scope, current_scope
-from vmtrace.recorder.core.state import calibrate, lock, read_clock, spool, state, ticks_now, to_ticks, unlock
+from vmtrace.recorder.core.state import (
+    calibrate,
+    lock,
+    read_clock,
+    reset_lock,
+    spool,
+    state,
+    ticks_now,
+    to_ticks,
+    unlock,
+)
 from vmtrace.recorder.core.steps import Step
 from vmtrace.recorder.core.tables import add_lost
 from vmtrace.recorder.core.tallies import start_table
@@ -161,7 +171,7 @@ def detach_from_parent() -> cython.void:
     state.forked = state.active or state.forked
     state.active = False
     state.session += 1
-    state.lock = state.lock_depth = 0
+    reset_lock()
     spool.session = 0
     spool.threads = cython.NULL
     spool.newest_event = cython.NULL

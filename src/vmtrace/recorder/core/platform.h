@@ -24,7 +24,6 @@ THREAD_LOCAL Local this_thread;
 
 #define thread_token() ((uintptr_t)&this_thread)
 #define stack_pointer() ((char *)__builtin_frame_address(0))
-#define try_claim(word, token) __sync_bool_compare_and_swap(word, 0, token)
 #define load_word(word) __atomic_load_n(word, __ATOMIC_ACQUIRE)
 #define store_word(word, value) __atomic_store_n(word, value, __ATOMIC_RELEASE)
 #define order_writes() __atomic_thread_fence(__ATOMIC_RELEASE)

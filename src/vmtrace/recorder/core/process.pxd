@@ -6,7 +6,7 @@ from vmtrace.recorder.core.interpreter cimport PyMethodDef, Raw, Vectorcall
 from vmtrace.recorder.core.layout cimport (
     BlockRef, HeaderRef, NameRef, NameSlots, Row, Site, Table, TallyRef, Text, ThreadRef
 )
-from vmtrace.recorder.core.system cimport Address, Chars, i64, pthread_key_t, u32, u64
+from vmtrace.recorder.core.system cimport Address, Chars, i64, pthread_key_t, pthread_mutex_t, u32, u64
 
 cdef enum:
     CYCLE_CLOCK = 1
@@ -122,7 +122,8 @@ ctypedef struct State:
     Text excluded
     Row spare_row
     char padding[64]
-    uintptr_t lock
+    pthread_mutex_t mutex
+    uintptr_t lock  # The token of the thread that holds the mutex.
     u32 lock_depth
     Text scratch
     NameSlots name_slots

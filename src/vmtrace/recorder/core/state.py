@@ -10,10 +10,11 @@ from cython.cimports.vmtrace.recorder.core.system import (
     cycle_counter,
     i64,
     load_word,
-    sched_yield,
+    pthread_mutex_init,
+    pthread_mutex_lock,
+    pthread_mutex_unlock,
     store_word,
     thread_token,
-    try_claim,
 )
 
 state = cython.declare(State)
@@ -74,8 +75,8 @@ def calibrate() -> cython.void:
 def lock() -> cython.void:
     """Re-entrant, and never held while Python runs. Under a GIL only an exiting thread can contend."""
     if load_word(cython.address(state.lock)) != thread_token():
-        while not try_claim(cython.address(state.lock), thread_token()):
-            sched_yield()
+        pthread_mutex_lock(cython.address(state.mutex))
+        store_word(cython.address(state.lock), thread_token())
     state.lock_depth += 1
 
 
@@ -84,6 +85,16 @@ def unlock() -> cython.void:
     state.lock_depth -= 1
     if not state.lock_depth:
         store_word(cython.address(state.lock), 0)
+        pthread_mutex_unlock(cython.address(state.mutex))
+
+
+@cython.cfunc
+def reset_lock() -> cython.void:
+    pthread_mutex_init(cython.address(state.mutex), cython.NULL)
+    state.lock = state.lock_depth = 0
+
+
+reset_lock()
 
 
 @cython.cfunc

@@ -63,11 +63,10 @@ cdef extern from "<math.h>":
 cdef extern from "<errno.h>":
     int errno
 
-cdef extern from "<sched.h>":
-    int sched_yield()
-
 cdef extern from "platform.h":
     ctypedef unsigned long pthread_key_t
+    ctypedef struct pthread_mutex_t:
+        pass
     ctypedef struct Local:
         Address thread
         u32 session
@@ -80,7 +79,6 @@ cdef extern from "platform.h":
     i64 cycle_counter()
     uintptr_t thread_token()
     Chars stack_pointer()
-    bint try_claim(uintptr_t* word, uintptr_t token)
     uintptr_t load_word(uintptr_t* word)
     void store_word(uintptr_t* word, uintptr_t value)
     void order_writes()
@@ -93,6 +91,9 @@ cdef extern from "platform.h":
     int close_file "close"(int descriptor)
     int unlink(Literal path)
     i64 read_file "read"(int descriptor, Address data, size_t size)
+    int pthread_mutex_init(pthread_mutex_t* mutex, Address attributes)
+    int pthread_mutex_lock(pthread_mutex_t* mutex)
+    int pthread_mutex_unlock(pthread_mutex_t* mutex)
     int pthread_key_create(pthread_key_t* key, Address destructor)
     int pthread_setspecific(pthread_key_t key, Address value)
     int pthread_atfork(Address prepare, Address parent, Address child)

@@ -38,7 +38,16 @@ from vmtrace.recorder.core.dumps import block_data
 from vmtrace.recorder.core.edges import grow_edge_slots, touch_edge
 from vmtrace.recorder.core.lifecycle import reopen_after_fork
 from vmtrace.recorder.core.places import close_background, move, nowhere
-from vmtrace.recorder.core.state import give_up, lock, read_clock, spool, state, ticks_now, unlock
+from vmtrace.recorder.core.state import (
+    MILLISECOND,
+    give_up,
+    lock,
+    read_clock,
+    spool,
+    state,
+    ticks_now,
+    unlock,
+)
 from vmtrace.recorder.core.tables import add_count
 from vmtrace.recorder.core.tallies import close_tally, new_tally
 from vmtrace.recorder.core.text import free_text
@@ -88,7 +97,7 @@ def begin_thread(thread: ThreadRef, now: i64) -> cython.bint:
     thread.last = now - thread.skipped
     thread.cpu_clock = own_cpu_clock()
     thread.cpu_ns = thread.peeked_cpu_ns = read_clock(thread.cpu_clock)
-    thread.queued_ns = run_queue_ns()
+    thread.queued_ns = run_queue_ns() if thread.cpu_ns > MILLISECOND else 0  # A new thread has hardly queued.
     thread.off_cpu_since_queue_sample = 0
     thread.queue_sampled_at = now
     sample_scheduler(thread, now)
