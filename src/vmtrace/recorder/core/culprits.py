@@ -23,7 +23,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     WorkRef,
 )
 from cython.cimports.vmtrace.recorder.core.process import REMEMBERED_PAUSES, PauseRef
-from cython.cimports.vmtrace.recorder.core.system import i64, memset, u32, u64
+from cython.cimports.vmtrace.recorder.core.system import i64, memset, order_writes, u32, u64
 
 from vmtrace.recorder.core.collector import collection
 from vmtrace.recorder.core.dumps import culprit_slot
@@ -86,6 +86,7 @@ def remember_pause(thread: ThreadRef, start: i64, end: i64, generation: u32, sit
     pause.site = site
     pause.tid = thread.tid
     pause.generation = generation
+    order_writes()  # With no GIL, other threads are reading.
     spool.pause_count += 1
     if end - start > thread.tally.culprits[CAUSE_GC].ticks:
         blame_pauses(thread, start, end)
