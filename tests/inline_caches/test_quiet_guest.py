@@ -56,13 +56,14 @@ def worker():
     if child := os.fork():
         watchdog = threading.Timer(60, os.kill, [child, signal.SIGKILL])
         watchdog.start()
-        print(os.waitpid(child, 0)[1])
+        print(os.waitpid(child, 0)[1], flush=True)
         watchdog.cancel()
-thread = threading.Thread(target=worker)
-thread.start()
-thread.join()
+for _ in range(5):
+    thread = threading.Thread(target=worker)
+    thread.start()
+    thread.join()
 """
-    assert record(cli, source).stdout == "0\n"
+    assert record(cli, source).stdout == "0\n" * 5
 
 
 def test_a_programs_own_opcode_module_is_left_alone(cli):

@@ -170,7 +170,7 @@ def test_a_forked_child_and_a_killed_parent_keep_their_records(cli):
             in_parent = in_child = lambda self: 1
 
         def run(function):
-            end = time.thread_time() + 0.15
+            end = time.thread_time() + 0.5
             while time.thread_time() < end:
                 function(Item())
 

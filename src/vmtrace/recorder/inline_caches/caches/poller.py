@@ -324,3 +324,8 @@ def forget_parent() -> None:
     for suspect in suspects.everything:
         suspect.active_ns = suspect.active_ticks = suspect.due_at = suspect.attempts = 0
     resume()
+    # On 3.11 it is fatal for a thread to join an interpreter whose last thread has ended, as this one may.
+    while instrument.poller is not None and not instrument.poller.native_id:
+        with cython.nogil:
+            pass
+        posix.sched_yield()
