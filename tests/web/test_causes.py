@@ -32,21 +32,21 @@ def play(cli, server, functions, *, waiting, one_by_one, env=None):
     with serving(cli, server, *([] if functions else ["--disable", "functions"]), env=env) as service:
 
         def start(kind):
-            receive = service.send(f"/work/{kind}", kind)
-            wait_until(lambda: kind.encode() in service.get("/work/arrived").body.split())
+            receive = service.send(f"/job/{kind}", kind)
+            wait_until(lambda: kind.encode() in service.get("/job/arrived").body.split())
             return receive
 
-        service.get("/work/nothing")
+        service.get("/job/nothing")
         open_throughout = [start(kind) for kind in waiting if not kind.startswith("behind-")]
         for kind in one_by_one:
             behind = start(f"behind-{kind}") if f"behind-{kind}" in waiting else None
-            assert service.get(f"/work/{kind}", kind).body == kind.encode()
+            assert service.get(f"/job/{kind}", kind).body == kind.encode()
             assert not behind or behind().status == 200
-        service.get("/work/release")
+        service.get("/job/release")
         assert [receive().status for receive in open_throughout] == [200] * len(open_throughout)
-        burst = [service.send(f"/work/{kind}", f"burst-{kind}") for kind in OWN_WORK]
+        burst = [service.send(f"/job/{kind}", f"burst-{kind}") for kind in OWN_WORK]
         assert [receive().status for receive in burst] == [200] * len(burst)
-        service.get("/work/gil", "gil")
+        service.get("/job/gil", "gil")
     events = service.events()
     for name, event in events.items():
         print(name, event["breakdown_us"], event["explanation"], sep="\n    ")
@@ -116,7 +116,7 @@ def test_a_stream_behind_a_blocked_loop_does_not_blame_the_thread_pool(cli):
         service.get("/items/1")
         stream = service.send("/stream", "stream")
         for _ in range(5):
-            service.get("/work/blocking")
+            service.get("/job/blocking")
         stream()
     event = service.events()["stream"]
     assert_named(event, "stalled", "event loop", line_of("blocking"))

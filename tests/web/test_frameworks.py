@@ -19,7 +19,7 @@ TRACE_ID = "4bf92f3577b34da6a3ce929d0e0e4736"
 SECRET = "hunter2"
 # Request id: method, path, then the name, status and handler expected.
 REQUESTS = {
-    "work": ("GET", "/work/nothing", "GET /work/{kind}", 200, "work"),
+    "work": ("GET", "/job/nothing", "GET /job/{kind}", 200, "work"),
     "item": ("GET", f"/items/{SECRET}?key={SECRET}", "GET /items/{id}", 200, "get"),
     "mounted": ("GET", f"/shops/{SECRET}/items/7", "GET /shops/{shop}/items/{id}", 200, "get"),
     "stream": ("GET", "/stream", "GET /stream", 200, "stream"),
@@ -127,9 +127,9 @@ def test_the_trace_grows_by_under_a_kilobyte_a_request(cli, server):
 )
 def test_a_running_service_can_be_read(cli, server):
     with serving(cli, server, env={"VMTRACE_DIR": cli.folder / "spools"}, under_run=False) as service:
-        service.get("/work/import", "done")
-        held = service.send("/work/timer", "held")
-        wait_until(lambda: b"timer" in service.get("/work/arrived").body)
+        service.get("/job/import", "done")
+        held = service.send("/job/timer", "held")
+        wait_until(lambda: b"timer" in service.get("/job/arrived").body)
         events = service.events()
         assert (events["done"]["cause"], events["done"]["unfinished"]) == ("import", False)
         assert events["held"]["unfinished"]
@@ -137,7 +137,7 @@ def test_a_running_service_can_be_read(cli, server):
         report = service.json("report")
         assert [row["count"] for row in report["counters"] if row["name"] == "Import:slow_module"] == [1]
         assert any("slow_module" in finding["message"] for finding in report["findings"])
-        service.get("/work/release")
+        service.get("/job/release")
         assert held().status == 200
         wait_until(lambda: not service.events()["held"]["unfinished"])
 

@@ -16,9 +16,9 @@ TRACE_IDS = {"blocking": "a" * 32, "import": "b" * 32}
 
 
 def server_spans(cli, service):
-    service.get("/work/nothing")
+    service.get("/job/nothing")
     for kind, trace_id in TRACE_IDS.items():
-        service.get(f"/work/{kind}", headers={"traceparent": f"00-{trace_id}-00f067aa0ba902b7-01"})
+        service.get(f"/job/{kind}", headers={"traceparent": f"00-{trace_id}-00f067aa0ba902b7-01"})
     path = cli.folder / "spans.jsonl"
     wait_until(lambda: path.read_text().count("\n") == 3)
     spans = map(json.loads, path.read_text().splitlines())

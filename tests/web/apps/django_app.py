@@ -43,7 +43,7 @@ def fail(request):
 
 
 urlpatterns = [
-    path("work/<kind>", work_on_loop if os.environ.get("ASYNC_VIEW") else work),
+    path("job/<kind>", work_on_loop if os.environ.get("ASYNC_VIEW") else work),
     path("items/<id>", Item.as_view()),
     path("stream", stream),
     path("file", file),

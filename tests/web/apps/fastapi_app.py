@@ -19,12 +19,12 @@ threaded = FastAPI(default_response_class=PlainTextResponse)
 items = APIRouter()
 
 
-@app.get("/work/{kind}")
+@app.get("/job/{kind}")
 async def work(kind: str):
     return await planted.work_on_loop(kind)
 
 
-@threaded.get("/work/{kind}")
+@threaded.get("/job/{kind}")
 def work_in_thread(kind: str):
     return planted.work(kind)
 

@@ -7,7 +7,7 @@ from vmtrace.integrations.wsgi import VmtraceMiddleware
 app = Flask(__name__)
 
 
-@app.get("/work/<kind>")
+@app.get("/job/<kind>")
 def work(kind):
     return planted.work(kind)
 

@@ -39,7 +39,7 @@ def copying_scope(app):
 
 
 routes = [
-    Route("/work/{kind}", work),
+    Route("/job/{kind}", work),
     Route("/items/{id}", Item),
     Route("/stream", stream),
     Route("/file", file),
