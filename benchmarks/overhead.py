@@ -94,7 +94,7 @@ STEADY = {
     "yappi": (with_yappi, 16),
 }
 POLLED = {"ic-stats"}
-"""A thread works now and then, which a median would hide. These get the mean, with the time between turns."""
+"""A thread works now and then, which a median would hide. These get the mean, with its time between turns."""
 TIMELINES = {"timeline": recording(enable=["timers", "native"]), "viztracer": with_viztracer}
 LEGEND = """
 control: untraced again     stopped: after stop()     no-functions: --disable functions
@@ -113,11 +113,12 @@ def take_turns(configuration, step, path):
         for _ in range(3):  # Copy the shared pages, and let the interpreter specialize again.
             configured_step()
         yield
-        last = time.process_time()
+        between_turns = 0.0
         while path.name in POLLED:
-            configured_step()
-            before, last = last, time.process_time()
-            yield last - before
+            seconds = cpu_seconds(configured_step) + between_turns
+            other_threads = time.process_time() - time.thread_time()
+            yield seconds
+            between_turns = time.process_time() - time.thread_time() - other_threads
         while True:
             yield cpu_seconds(configured_step)
 

@@ -32,6 +32,8 @@ class Watched:
     polled_at: cython.long
     on_top_at: cython.long
     """The last tick at which a thread was found in it."""
+    on_top_count: cython.int
+    """How often that has happened lately."""
     is_ignored: cython.bint
     suspects: dict[int, Any]
     executors: list[object]
@@ -52,6 +54,12 @@ class Watched:
         changed: cython.bint = total != self.checksum
         self.checksum = total
         return changed
+
+    @cython.cfunc
+    def note_on_top(self, tick: cython.long) -> cython.void:
+        if tick != self.on_top_at:
+            self.on_top_count = min(self.on_top_count + 1, 2) if tick - self.on_top_at <= 4 else 1
+            self.on_top_at = tick
 
     @cython.cfunc
     def decode(self) -> cython.void:

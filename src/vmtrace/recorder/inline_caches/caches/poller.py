@@ -27,6 +27,7 @@ MAX_TICK_NS = cython.declare(cython.longlong, 20_000_000)
 TICK_FACTOR = cython.declare(cython.int, 80)
 MAX_COLD_NS = cython.declare(cython.longlong, 120_000)
 SLACK_US = cython.declare(cython.longlong, 3000)
+IDLE_SLEEP_US = cython.declare(cython.longlong, 25_000)
 MAX_WAIT_US = cython.declare(cython.longlong, 200_000)
 _NOT_THE_PROGRAM = ("<frozen ", sys._stdlib_dir)  # type: ignore[attr-defined]
 
@@ -72,7 +73,7 @@ class Poller:
         due_ns: cython.longlong = native.process_cpu_ns() + spacing_ns
         slept_us: cython.longlong = 0
         while spacing_ns > 0 and slept_us < MAX_WAIT_US:
-            sleep_us: cython.longlong = spacing_ns // 1000 + SLACK_US
+            sleep_us: cython.longlong = max(spacing_ns // 1000 + SLACK_US, min(slept_us, IDLE_SLEEP_US))
             if native.PyThread_acquire_lock_timed(self.wake, sleep_us, False):
                 return False
             slept_us += sleep_us
@@ -158,7 +159,7 @@ def note_running_code() -> cython.void:
             if frame is not None:
                 watched = codes.watch(native.frame_code(frame), False)
                 codes.warm(watched)
-                watched.on_top_at = suspects.tick
+                watched.note_on_top(suspects.tick)
                 if watched.executors is not None:
                     suspect_every_site(watched)
                 frame = frame.f_back

@@ -239,6 +239,7 @@ def compare_executors(watched: Watched, quietly: cython.bint) -> cython.void:
         add_optimization("CreateExecutor", code, created, None)
         if created:  # So it is running, though compiled loops seldom give up the GIL and may not be caught.
             watched.on_top_at = suspects.tick
+            watched.on_top_count = 2
             suspect_every_site(watched)
 
 
