@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 BURST_EVENTS = cython.declare(cython.long, 8192)
 BURST_CODES = cython.declare(cython.int, 32)
-# Bursts spend credit, at a rough price for each event. They earn 1% of the program's CPU time.
+# Bursts spend credit, at a rough price for each event. They earn a share of the program's CPU time.
 EVENT_NS = cython.declare(cython.long, 100)
 MAX_CREDIT_NS = cython.declare(cython.long, 2_000_000)
 MAX_DEBT_NS = cython.declare(cython.long, 10_000_000)
@@ -79,7 +79,7 @@ class Bursts:
     @cython.cfunc
     def begin(self) -> cython.void:
         """Arm the suspects that are due. A new one in code where a thread stays need not wait for credit."""
-        self.credit_ns = min(max(self.credit_ns, -MAX_DEBT_NS) + suspects.tick_ns // 100, MAX_CREDIT_NS)
+        self.credit_ns = min(max(self.credit_ns, -MAX_DEBT_NS) + suspects.tick_ns // 160, MAX_CREDIT_NS)
         if opcodes.HAS_MONITORING and self.tool < 0:
             return
         running: list[Suspect] = []
@@ -178,7 +178,7 @@ class Bursts:
             suspect = tally.suspect
             suspect.attempts += URGENT_ATTEMPTS if tally.executions else 1
             if tally.executions:
-                suspects.count_active(suspect)
+                suspects.count_active(suspect, suspects.total_ns - suspects.tick_ns)
                 self.write(tally, window_ns)
             elif self.ended_cpu_ns:  # The others used up the burst, which says that this one is rarer.
                 suspects.write(suspect, f',"windowNs":{window_ns}')

@@ -28,8 +28,9 @@ class Watched:
     caches: native.CacheRef
     cache_count: cython.int
     heat: cython.int
-    """For how many more ticks it is polled at each one."""
+    """How many more polls may find it unchanged before it counts as cold."""
     polled_at: cython.long
+    polled_ns: cython.longlong
     on_top_at: cython.long
     """The last tick at which a thread was found in it."""
     on_top_count: cython.int
@@ -175,7 +176,7 @@ class Codes:
     def warm(self, watched: Watched) -> cython.void:
         if not watched.heat:
             self.hot.append(watched)
-        watched.heat = min(watched.heat + 3, 64)
+        watched.heat = min(watched.heat + 3, 16)
 
     @cython.cfunc
     def forget(self, watched: Watched) -> cython.void:

@@ -13,7 +13,7 @@ from vmtrace.recorder.inline_caches.caches.codes import Watched, codes
 from vmtrace.recorder.inline_caches.caches.output import output, resume_collector
 from vmtrace.recorder.inline_caches.caches.pacing import Pace
 from vmtrace.recorder.inline_caches.caches.polling import poll, suspect_every_site
-from vmtrace.recorder.inline_caches.caches.suspects import Suspect, suspects
+from vmtrace.recorder.inline_caches.caches.suspects import STRIDE, Suspect, suspects
 from vmtrace.recorder.inline_caches.caches.writes import writes
 
 TYPE_CHECKING = False
@@ -26,9 +26,10 @@ MIN_TICK_NS = cython.declare(cython.longlong, 8_000_000)
 MAX_TICK_NS = cython.declare(cython.longlong, 20_000_000)
 TICK_FACTOR = cython.declare(cython.int, 80)
 MAX_COLD_NS = cython.declare(cython.longlong, 120_000)
+SETTLED_HEAT = cython.declare(cython.int, 8)
 SLACK_US = cython.declare(cython.longlong, 3000)
 IDLE_SLEEP_US = cython.declare(cython.longlong, 25_000)
-MAX_WAIT_US = cython.declare(cython.longlong, 200_000)
+MAX_WAIT_US = cython.declare(cython.longlong, 1_000_000)
 _NOT_THE_PROGRAM = ("<frozen ", sys._stdlib_dir)  # type: ignore[attr-defined]
 
 
@@ -146,6 +147,7 @@ def begin_tick() -> cython.longlong:
     now_cpu_ns = native.process_cpu_ns()
     suspects.tick += 1
     suspects.tick_ns = now_cpu_ns - instrument.ticked_cpu_ns
+    suspects.total_ns += suspects.tick_ns
     return now_cpu_ns
 
 
@@ -170,6 +172,9 @@ def note_running_code() -> cython.void:
 def poll_hot_code() -> cython.void:
     watched: Watched
     for watched in codes.hot:
+        is_settled: cython.bint = watched.heat > SETTLED_HEAT and watched.on_top_at != suspects.tick
+        if is_settled and (suspects.tick + watched.index) % STRIDE and watched.executors is None:
+            continue
         if watched.code and poll.look_at(watched):
             codes.warm(watched)
         watched.heat -= 1

@@ -73,6 +73,7 @@ class Poll:
         if watched.executors is not None or native.executor_slots(watched.code):
             compare_executors(watched, self.is_baseline)
         watched.polled_at = suspects.tick
+        watched.polled_ns = suspects.total_ns
         return changed
 
     @cython.cfunc

@@ -7,6 +7,8 @@ from vmtrace.recorder.inline_caches.caches.codes import Watched
 from vmtrace.recorder.inline_caches.caches.output import output
 from vmtrace.recorder.inline_caches.caches.records import Describer
 
+# Code that changes at nearly every tick is polled only at one in so many.
+STRIDE = cython.declare(cython.int, 4)
 MAX_SUSPECTS = cython.declare(cython.int, 10_000)
 
 
@@ -20,7 +22,7 @@ class Suspect:
     active_ns: cython.longlong
     """The process's CPU time in the ticks during which the site moved, since it was last written out."""
     active_ticks: cython.long
-    active_at: cython.long
+    counted_ns: cython.longlong
     due_at: cython.long
     """The number of active ticks at which it is to be sampled again."""
     attempts: cython.int
@@ -32,6 +34,7 @@ class Suspect:
 class Suspects:
     tick: cython.long
     tick_ns: cython.longlong
+    total_ns: cython.longlong
     everything: list[Suspect]
     due: list[Suspect]
 
@@ -50,17 +53,17 @@ class Suspects:
         suspect: Suspect | None = None if watched.suspects is None else watched.suspects.get(index)
         if suspect is None:
             return
-        if watched.polled_at >= self.tick - 1:  # Otherwise nobody knows in which tick it moved.
-            self.count_active(suspect)
+        if watched.polled_at >= self.tick - STRIDE:  # Otherwise nobody knows when it moved.
+            self.count_active(suspect, min(watched.polled_ns, self.total_ns - self.tick_ns))
         if suspect.active_ticks >= suspect.due_at:
             self.due.append(suspect)
 
     @cython.cfunc
-    def count_active(self, suspect: Suspect) -> cython.void:
-        if suspect.active_at != self.tick:
-            suspect.active_at = self.tick
+    def count_active(self, suspect: Suspect, since_ns: cython.longlong) -> cython.void:
+        if suspect.counted_ns != self.total_ns:
             suspect.active_ticks += 1
-            suspect.active_ns += self.tick_ns
+            suspect.active_ns += self.total_ns - max(since_ns, suspect.counted_ns)
+            suspect.counted_ns = self.total_ns
 
     @cython.cfunc
     def add(self, watched: Watched, index: cython.int) -> cython.void:
