@@ -30,7 +30,7 @@ BURST_CODES = cython.declare(cython.int, 32)
 # Bursts spend credit, at a rough price for each event. They earn a share of the program's CPU time.
 EVENT_NS = cython.declare(cython.long, 100)
 MAX_CREDIT_NS = cython.declare(cython.long, 2_000_000)
-MAX_DEBT_NS = cython.declare(cython.long, 10_000_000)
+MAX_DEBT_NS = cython.declare(cython.long, 20_000_000)
 URGENT_ATTEMPTS = cython.declare(cython.int, 3)
 MAX_REST_TICKS = cython.declare(cython.long, 3000)
 TRACE_RETURN = cython.declare(cython.int, 3)
@@ -78,8 +78,8 @@ class Bursts:
 
     @cython.cfunc
     def begin(self) -> cython.void:
-        """Arm the suspects that are due. A new one in code where a thread stays need not wait for credit."""
-        self.credit_ns = min(max(self.credit_ns, -MAX_DEBT_NS) + suspects.tick_ns // 160, MAX_CREDIT_NS)
+        """Arm the suspects that are due. A new one in running code may borrow, and always if it lasts."""
+        self.credit_ns = min(max(self.credit_ns, -2 * MAX_DEBT_NS) + suspects.tick_ns // 100, MAX_CREDIT_NS)
         if opcodes.HAS_MONITORING and self.tool < 0:
             return
         running: list[Suspect] = []
@@ -89,7 +89,9 @@ class Bursts:
         for suspect in suspects.due:
             if suspect.watched.on_top_at >= suspects.tick - 1:
                 running.append(suspect)
-                is_urgent |= suspect.attempts < URGENT_ATTEMPTS and suspect.watched.on_top_count > 1
+                is_urgent |= suspect.attempts < URGENT_ATTEMPTS and (
+                    suspect.watched.on_top_count > 1 or self.credit_ns > -MAX_DEBT_NS
+                )
             else:
                 others.append(suspect)
         if self.credit_ns < 0:
