@@ -9,8 +9,8 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 DECLARATIONS = ROOT / "src/vmtrace/recorder/core"
 STUBS = ROOT / "typings/cython/cimports"
-SCALARS = {"double": "float", "void": "None", "object": "object"}
-INTEGERS = re.compile(r"(unsigned )?(bint|char|short|int|long|long long|\w+_t|[iu]\d\d)")
+SCALARS = {"double": "float", "shared_double": "float", "void": "None", "object": "object"}
+INTEGERS = re.compile(r"(unsigned )?(bint|char|short|int|long|long long|\w+_t|\w*[iu]\d\d)")
 HEADER = """\
 # Generated from {source} by tools/make_stubs.py.
 from typing import Any, TypeAlias

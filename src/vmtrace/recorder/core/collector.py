@@ -32,6 +32,8 @@ from cython.cimports.vmtrace.recorder.core.interpreter import (
     PyVectorcall_NARGS,
     Raw,
     RawArray,
+    start_the_world,
+    stop_the_world,
 )
 from cython.cimports.vmtrace.recorder.core.layout import (
     CAUSE_GC,
@@ -124,6 +126,7 @@ def begin_collection(info: Raw) -> cython.void:
     )
     if not collection.session:
         return
+    spool.pausing_since = collection.start
     pause_calls(joined_thread(), collection.start)
     generations: GcGenerationRef = gc_layout.generations or ask_for_generations()
     pause.figures[FIGURE_ALLOCATED] = max(generations.count, 0)
@@ -149,7 +152,7 @@ def end_collection() -> cython.void:
     if pause.scope != ABSENT and collection.session == state.session and joined_thread():
         correct_counter(joined_thread(), pause)
     thread: ThreadRef = stop_timing(cython.address(collection), now)
-    collection.session = 0
+    collection.session = spool.pausing_since = 0
     if not thread:
         return
     resume_calls(thread, now)
@@ -261,10 +264,12 @@ def stop_following_collections() -> None:
 
 def choose_collection_output(phases: bool, lines: bool, pairs: bool, majors_only: bool) -> bool:
     """Returns whether phases can be timed."""
+    stop_the_world()
     gc_options.phases = phases
     gc_options.lines = lines or pairs
     gc_options.pairs = pairs
     gc_options.majors_only = majors_only
+    start_the_world()
     return bool(gc_layout.has_lists)
 
 

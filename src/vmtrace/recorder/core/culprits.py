@@ -23,9 +23,8 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     WorkRef,
 )
 from cython.cimports.vmtrace.recorder.core.process import REMEMBERED_PAUSES, PauseRef
-from cython.cimports.vmtrace.recorder.core.system import i64, memset, order_writes, u32, u64
+from cython.cimports.vmtrace.recorder.core.system import i64, memset, u32, u64
 
-from vmtrace.recorder.core.collector import collection
 from vmtrace.recorder.core.dumps import culprit_slot
 from vmtrace.recorder.core.names import published, site_from, user_site
 from vmtrace.recorder.core.state import lock, read_clock, spool, state, unlock
@@ -86,7 +85,6 @@ def remember_pause(thread: ThreadRef, start: i64, end: i64, generation: u32, sit
     pause.site = site
     pause.tid = thread.tid
     pause.generation = generation
-    order_writes()  # With no GIL, other threads are reading.
     spool.pause_count += 1
     if end - start > thread.tally.culprits[CAUSE_GC].ticks:
         blame_pauses(thread, start, end)
@@ -105,8 +103,9 @@ def pause_since(age: u64, start: i64) -> PauseRef:
 @cython.cfunc
 def paused_between(start: i64, end: i64, except_tid: u32) -> i64:
     total: i64 = 0
-    if collection.session == state.session:  # One is under way, and a finalizer has let other threads run.
-        total = max(0, end - max(start, collection.start))
+    under_way: i64 = spool.pausing_since  # A finalizer can let other threads run.
+    if under_way:
+        total = max(0, end - max(start, under_way))
     age: u64 = 0
     pause: PauseRef = pause_since(age, start)
     while pause:

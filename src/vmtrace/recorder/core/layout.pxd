@@ -1,7 +1,7 @@
 # The spool: a file of blocks, each of which says what it holds. The writer scans them and never
 # follows a pointer. Times are ticks of the recording's clock. Only the same build reads a spool.
 
-from vmtrace.recorder.core.system cimport Address, Chars, Indexes, Literal, i64, u32, u64
+from vmtrace.recorder.core.system cimport Address, Chars, Indexes, Literal, i64, shared_i64, u32, u64
 
 cdef enum:
     SPOOL_VERSION = 1
@@ -119,7 +119,7 @@ ctypedef struct Header:
     u32 description_length
     i64 first_ticks
     i64 first_ns
-    i64 last_ticks
+    shared_i64 last_ticks
     i64 last_ns
     i64 keep_slower_than_ns
     i64 ended

@@ -22,6 +22,10 @@
 typedef struct { void *thread; uint32_t session, joined, muted; int hook_depth; char *stack_floor; } Local;
 THREAD_LOCAL Local this_thread;
 
+/* For what one thread writes while others, with no GIL and no lock, read it. */
+typedef _Atomic int64_t shared_i64;
+typedef _Atomic double shared_double;
+
 #define thread_token() ((uintptr_t)&this_thread)
 #define stack_pointer() ((char *)__builtin_frame_address(0))
 #define load_word(word) __atomic_load_n(word, __ATOMIC_ACQUIRE)

@@ -6,7 +6,9 @@ from vmtrace.recorder.core.interpreter cimport PyMethodDef, Raw, Vectorcall
 from vmtrace.recorder.core.layout cimport (
     BlockRef, HeaderRef, NameRef, NameSlots, Row, Site, Table, TallyRef, Text, ThreadRef
 )
-from vmtrace.recorder.core.system cimport Address, Chars, i64, pthread_key_t, pthread_mutex_t, u32, u64
+from vmtrace.recorder.core.system cimport (
+    Address, Chars, i64, pthread_key_t, pthread_mutex_t, shared_double, shared_i64, u32, u64
+)
 
 cdef enum:
     CYCLE_CLOCK = 1
@@ -42,8 +44,8 @@ ctypedef struct Interval:
     i64 end
 
 ctypedef struct Pause:
-    i64 start
-    i64 end
+    shared_i64 start
+    shared_i64 end
     u64 event
     Site site
     u32 tid
@@ -70,7 +72,7 @@ ctypedef struct Spool:
     Queue recent
     Queue kept
     i64 bytes
-    i64 slice_bytes
+    shared_i64 slice_bytes
     i64 failed_at
     u64 sequence
     bint evicting
@@ -80,7 +82,8 @@ ctypedef struct Spool:
     ThreadRef threads
     u64 slow_count
     Interval slow[256]
-    u64 pause_count
+    shared_i64 pause_count
+    shared_i64 pausing_since
     u64 serials
     u64 salt
     u32 tracks
@@ -101,7 +104,7 @@ ctypedef struct State:
     bint functions
     bint native
     i64 fake_ns
-    double ticks_per_ns
+    shared_double ticks_per_ns
     i64 keep_slower_than_ns
     i64 max_bytes
     i64 min_slice_ns

@@ -64,6 +64,8 @@ cdef extern from "<errno.h>":
     int errno
 
 cdef extern from "platform.h":
+    ctypedef i64 shared_i64
+    ctypedef double shared_double
     ctypedef unsigned long pthread_key_t
     ctypedef struct pthread_mutex_t:
         pass

@@ -3,7 +3,7 @@ from typing import Any, TypeAlias
 
 from cython import Pointee
 
-from cython.cimports.vmtrace.recorder.core.system import Address, Chars, Indexes, Literal, i64, u32, u64
+from cython.cimports.vmtrace.recorder.core.system import Address, Chars, Indexes, Literal, i64, shared_i64, u32, u64
 SPOOL_VERSION: int
 CHUNK_BYTES: int
 FUNCTION_ROWS: int
