@@ -1,6 +1,7 @@
 """Fixtures for every test folder, and a guard against testing a stale build."""
 
 import os
+import signal
 import sysconfig
 from pathlib import Path
 
@@ -33,6 +34,8 @@ def pytest_sessionstart():
         raise pytest.UsageError(f"{'; '.join(stale)}. Run `make build`.")
     for name in [name for name in os.environ if name.startswith("VMTRACE_")]:
         del os.environ[name]
+    # A shell starts a background job with SIGINT ignored, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

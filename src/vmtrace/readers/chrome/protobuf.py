@@ -95,7 +95,7 @@ def _packets(
                 )
             else:
                 yield packet
-        except (DecodeError, zlib.error):
+        except (DecodeError, UnicodeDecodeError, zlib.error):  # Pure-Python protobuf raises the second.
             if stop_at_damage:
                 return
             _add(lost, GARBLED_PACKETS)
