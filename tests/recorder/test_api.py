@@ -188,3 +188,28 @@ def test_a_folder_can_be_read_while_the_program_runs(cli):
         """,
     )
     assert [event["name"] for event in json.loads(run.stdout)["events"]] == ["done"]
+
+
+def test_a_span_is_an_ordinary_context_manager(cli):
+    run = cli.record(
+        """
+        import contextlib, vmtrace
+        held = vmtrace.span("held")
+        with vmtrace.span("plain") as entered:
+            assert entered is not held
+        with contextlib.ExitStack() as stack, contextlib.suppress(KeyError):
+            assert isinstance(held, contextlib.AbstractContextManager)
+            stack.enter_context(held)
+            with vmtrace.span("failed"):
+                raise KeyError
+            raise SystemExit("the span swallowed the exception")
+        vmtrace.span("abandoned").__enter__()
+        with vmtrace.span("within"):
+            pass
+        """
+    )
+    assert sorted(event["name"] for event in top_level(run)) == ["abandoned", "held", "plain"]
+    assert len(run.events(name="failed")) == len(run.events(name="within")) == 1
+    for misuse in (lambda: vmtrace.span("a")(1, 2), lambda: type(vmtrace.span("a")).__enter__(3)):
+        with pytest.raises(TypeError):
+            misuse()

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 
 import cython
 from cython.cimports.vmtrace.recorder.core.interpreter import (
+    FREE_THREADED,
     MethodDefRef,
     MethodEntry,
     Py_NewRef,
-    PyUnicode_Check,
+    Py_REFCNT,
+    PyUnicode_CheckExact,
     Raw,
     RawArray,
     Vectorcall,
@@ -41,10 +43,11 @@ from vmtrace.recorder.core.hooking import follow_greenlets
 from vmtrace.recorder.core.marks import category_is_on, plain_category
 from vmtrace.recorder.core.names import MAX_NAME_CHARACTERS, counter_name
 from vmtrace.recorder.core.scopes import Scope, close_scope, current_scope, set_scope
-from vmtrace.recorder.core.state import lock, spool, state, ticks_now, unlock
+from vmtrace.recorder.core.state import lock, spool, ticks_now, unlock
 from vmtrace.recorder.core.tallies import close_tally, live_tally, settle_help
 from vmtrace.recorder.core.text import clear_text, put
 from vmtrace.recorder.core.threads import current_thread
+from vmtrace.recorder.core.with_statement import call_bound, decorate_with, enter_region, exit_region
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -58,9 +61,13 @@ if TYPE_CHECKING:
 class Region:
     """A context manager and decorator. One may be entered again while open, by any thread or task."""
 
+    entry: Vectorcall
     name: object
     scope: Scope
     reentries: cython.int
+
+    def __cinit__(self) -> None:
+        self.entry = cython.cast(Vectorcall, call_bound)
 
     @cython.cfunc
     def open(self, scope: Scope) -> cython.bint:
@@ -135,19 +142,16 @@ class Region:
         unlock()
         start_the_world()
 
+    # These three give the signatures. The calls themselves take the short way, in with_statement.py.
+
     def __enter__(self) -> Self:
-        if state.active or state.forked:
-            self.enter()
-        return self
+        return enter_region(self)  # type: ignore[return-value]
 
     def __exit__(self, kind: object, error: object, traceback: object, /) -> None:
-        if self.scope is not None or self.reentries != 0:
-            self.exit()
+        exit_region(self)
 
     def __call__(self, function: Decorated, /) -> Decorated:
-        from vmtrace.recorder.decorating import decorate
-
-        return decorate(function, self.copy)
+        return decorate_with(self, function)
 
     def copy(self) -> Region:
         raise NotImplementedError
@@ -245,13 +249,19 @@ def span(
 
 
 general_span = cython.declare(Vectorcall)
+# Handed out again whenever nobody else holds it.
+spare_span = cython.declare(Span, new_span("", False, None, None))
 
 
 @cython.cfunc
 def quick_span(module: Raw, arguments: RawArray, count: cython.size_t, keywords: Raw) -> Raw:
     """A span with only a name needs no dict for its arguments, which would be a quarter of its cost."""
-    if keywords or count != 1 or not PyUnicode_Check(arguments[0]):
+    if keywords or count != 1 or not PyUnicode_CheckExact(arguments[0]):
         return general_span(module, arguments, count, keywords)
+    spare: Raw = cython.cast(Raw, spare_span)
+    if not FREE_THREADED and Py_REFCNT(spare) == 1 and spare_span.scope is None and spare_span.reentries == 0:
+        spare_span.name = cython.cast(object, arguments[0])
+        return Py_NewRef(spare)
     result: Span = new_span(cython.cast(object, arguments[0]), False, None, None)
     return Py_NewRef(cython.cast(Raw, result))
 

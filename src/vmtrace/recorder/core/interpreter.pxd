@@ -66,6 +66,8 @@ cdef extern from "Python.h":
     Py_ssize_t PyObject_Hash(Raw value)
     PyTypeObject* Py_TYPE(Raw value)
     PyTypeObject* PyDescr_TYPE(Raw descriptor)
+    Py_ssize_t Py_REFCNT(Raw value)
+    void PyType_Modified(PyTypeObject* kind)
     Raw Py_NewRef(Raw value)
     void Py_XDECREF(Raw value)
     bint PyUnicode_Check(Raw value)
