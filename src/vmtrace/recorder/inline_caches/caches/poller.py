@@ -26,6 +26,7 @@ MIN_TICK_NS = cython.declare(cython.longlong, 8_000_000)
 MAX_TICK_NS = cython.declare(cython.longlong, 20_000_000)
 TICK_FACTOR = cython.declare(cython.int, 80)
 MAX_COLD_NS = cython.declare(cython.longlong, 120_000)
+NEIGHBOURS = cython.declare(cython.int, 96)
 SETTLED_HEAT = cython.declare(cython.int, 8)
 SLACK_US = cython.declare(cython.longlong, 3000)
 IDLE_SLEEP_US = cython.declare(cython.longlong, 25_000)
@@ -157,15 +158,35 @@ def note_running_code() -> cython.void:
     thread = native.first_thread()
     while thread:
         frame = native.frame_of(thread)
-        for _ in range(2):
+        for depth in range(2):
             if frame is not None:
                 watched = codes.watch(native.frame_code(frame), False)
                 codes.warm(watched)
                 watched.note_on_top(suspects.tick)
                 if watched.executors is not None:
                     suspect_every_site(watched)
+                if not depth and is_the_programs(native.frame_code(frame).co_filename):
+                    poll_neighbours(watched)
                 frame = frame.f_back
         thread = native.next_thread(thread)
+
+
+@cython.cfunc
+def is_the_programs(filename: object) -> cython.bint:
+    file: str = native.PyUnicode_FromObject(filename)
+    return not file.startswith(_NOT_THE_PROGRAM) and "site-packages" not in file
+
+
+@cython.cfunc
+def poll_neighbours(running: Watched) -> cython.void:
+    """On a busy machine a thread tends to yield the GIL at a system call, and so is never caught in the
+    loop that it calls. That loop is usually in the same file, whose code was watched at the same time.
+    """
+    first: cython.Py_ssize_t = max(running.index - NEIGHBOURS, 0)
+    watched: Watched
+    for watched in codes.everything[first : running.index + NEIGHBOURS]:
+        if watched.code and not watched.heat and poll.look_at(watched) and watched.caches:
+            codes.warm(watched)
 
 
 @cython.cfunc
@@ -216,11 +237,7 @@ def last_look(watched: Watched) -> None:
 
 def before_first_write(file: str) -> None:
     """See what was specialized on a class before the program's own code changes it."""
-    if (
-        not file.startswith(_NOT_THE_PROGRAM)
-        and "site-packages" not in file
-        and instrument.write_pace.begin()
-    ):
+    if is_the_programs(file) and instrument.write_pace.begin():
         tags.is_fresh = False
         codes.discover(False)
         poll_cold_code(1_000_000)
