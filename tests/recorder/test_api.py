@@ -213,3 +213,31 @@ def test_a_span_is_an_ordinary_context_manager(cli):
     for misuse in (lambda: vmtrace.span("a")(1, 2), lambda: type(vmtrace.span("a")).__enter__(3)):
         with pytest.raises(TypeError):
             misuse()
+
+
+def test_a_finalizer_may_open_spans_while_the_program_sets_a_context_variable(cli):
+    run = cli.record(
+        """
+        import contextvars, gc, vmtrace
+        variable = contextvars.ContextVar("variable")
+        class Cycle:
+            def __del__(self):
+                with vmtrace.span("finalizer"), vmtrace.timer("timer"):
+                    pass
+        kept = []
+        for number in range(300):
+            gc.disable()
+            gc.collect(0)
+            cycle = Cycle()
+            cycle.itself = cycle
+            del cycle
+            kept += [set() for _ in range(10)]
+            gc.set_threshold(gc.get_count()[0] + number % 6)
+            gc.enable()
+            kept.append(variable.set(number))
+            assert variable.get() == number
+        gc.collect()
+        """,
+        env={"PYTHONMALLOC": "debug"},
+    )
+    assert counts(run)["timer"] == 300

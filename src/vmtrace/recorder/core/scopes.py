@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import cython
 from cython.cimports.vmtrace.recorder.core.interpreter import (
+    PY_VERSION_HEX,
     Py_XDECREF,
+    PyContext_CopyCurrent,
     PyContextVar_Get,
     PyContextVar_New,
     PyContextVar_Set,
     PyErr_Clear,
+    PyGC_Disable,
+    PyGC_Enable,
     Raw,
 )
 from cython.cimports.vmtrace.recorder.core.layout import CAUSE_PYTHON, Place, ThreadRef
@@ -18,6 +22,8 @@ from vmtrace.recorder.core.places import nowhere
 from vmtrace.recorder.core.state import spool
 
 scope_variable = cython.declare(object, PyContextVar_New(b"vmtrace", cython.NULL))
+interrupted_contexts: list[object] = cython.declare(list, [])
+interrupted_at = cython.declare(i64, 0)
 
 
 @cython.final
@@ -60,9 +66,29 @@ def current_scope() -> Scope:
 
 
 @cython.cfunc
+def outlast_interrupted_set() -> cython.void:
+    """A finalizer may run in the middle of the program's own `ContextVar.set`, which goes on to use the
+    context's old mapping. A copy keeps that mapping alive.
+    """
+    global interrupted_at  # noqa: PLW0603
+    if not spool.pausing_since:
+        interrupted_contexts.clear()
+    elif spool.pausing_since != interrupted_at:
+        interrupted_at = spool.pausing_since
+        interrupted_contexts.append(PyContext_CopyCurrent())
+        del interrupted_contexts[:-8]
+
+
+@cython.cfunc
 def set_scope(scope: Scope | None) -> cython.void:
-    """This allocates, so it may start a collection."""
+    """On 3.11 any allocation can run finalizers, and setting a context within a set corrupts it."""
+    collecting: cython.bint = False
+    if PY_VERSION_HEX < 0x030C0000:
+        outlast_interrupted_set()
+        collecting = PyGC_Disable()
     token: Raw = PyContextVar_Set(cython.cast(Raw, scope_variable), cython.cast(Raw, scope))
+    if collecting:
+        PyGC_Enable()
     if not token:
         PyErr_Clear()
     Py_XDECREF(token)
