@@ -34,8 +34,9 @@ def pytest_sessionstart():
         raise pytest.UsageError(f"{'; '.join(stale)}. Run `make build`.")
     for name in [name for name in os.environ if name.startswith("VMTRACE_")]:
         del os.environ[name]
-    # A shell starts a background job with SIGINT ignored, and the programs under test would inherit that.
+    # A background job ignores SIGINT, and nohup SIGHUP. The programs under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture
