@@ -1,6 +1,8 @@
 """Every cause, planted on one route of a real server, is named by `vmtrace slow`."""
 
+import re
 import sysconfig
+import time
 
 import pytest
 from running import wait_until
@@ -109,6 +111,45 @@ def test_causes_in_threads(cli, server, functions):
     events = play(cli, IN_THREADS[server], functions, waiting=["timer", "behind-gc"], one_by_one=OWN_WORK)
     assert_own_work_is_named(events, functions)
     assert_named(events["behind-gc"], "gc", line_of("gc"), "[gc]")
+
+
+@functions_on_and_off
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+@pytest.mark.skipif(not HAS_GIL, reason="nothing waits for a GIL")
+def test_a_loop_that_waits_for_the_gil_names_the_thread_that_held_it(cli, loop, functions):
+    options = [] if functions else ["--disable", "functions"]
+    with serving(cli, uvicorn("fastapi_app:app", loop=loop), *options) as service:
+        service.get("/job/thread-nothing")
+        napping = service.send("/job/nap", "nap")
+        wait_until(lambda: b"nap" in service.get("/job/arrived").body.split())
+        service.get("/job/thread-hog", "hog")
+        napping()
+    event = service.events()["nap"]
+    assert event["breakdown_us"]["stalled"] > 100_000
+    assert [word for word in ("GIL", "[hog]") if word not in event["explanation"]] == [], event
+
+
+@pytest.mark.parametrize(
+    "server",
+    [uvicorn("fastapi_app:app"), ON_LOOP["fastapi-uvloop"], gunicorn("flask_app:app")],
+    ids=["asyncio", "uvloop", "gunicorn"],
+)
+def test_the_wait_for_a_busy_server_is_told_apart_and_keeps_the_request(cli, server):
+    with serving(cli, server, "--keep-slower-than", "200ms") as service:
+        service.get("/job/nothing")
+        holding = service.send("/job/hold", "hold")
+        wait_until((cli.folder / "holding").exists)
+        sent = time.monotonic()
+        late = service.send("/job/nothing", "late")
+        time.sleep(0.3)
+        (cli.folder / "holding").unlink()
+        holding()
+        late()
+        waited_us = (time.monotonic() - sent) * 1e6
+    event = service.events()["late"]
+    assert 290_000 <= event["queued_us"] <= waited_us - event["wall_us"] + 10_000
+    assert re.search(r"for the server, behind hold .* \[hold\]", event["explanation"]), event
+    assert "waited for the server before beginning" in " ".join(service.json("slow")["notes"])
 
 
 def test_a_stream_behind_a_blocked_loop_does_not_blame_the_thread_pool(cli):

@@ -59,6 +59,12 @@ def ending(cause: str, us: float, culprit: Culprit, site: str, owner: str) -> st
     return f": {detail}."
 
 
+def queueing(us: float, site: str, owner: str) -> str:
+    ahead = " in ".join(filter(None, (site, owner)))
+    behind = f", behind {ahead}" if ahead else ""
+    return f"Before it began, it waited about {duration(us)} for the server{behind}."
+
+
 @functools.lru_cache(maxsize=1024)
 def _detail(cause: str, what: str | None, site: str, owner: str) -> str:
     def clause(*parts: tuple[str, str | None]) -> str:
@@ -68,12 +74,13 @@ def _detail(cause: str, what: str | None, site: str, owner: str) -> str:
         origin = clause((" by {}", site), (" in {}", owner))
         return clause(("a {} collection", what or "single"), (", set off{}", origin))
     if cause == "stalled":
-        holder = " in ".join(filter(None, (site, owner))) or "work that was not recorded"
+        holder = " in ".join(filter(None, (site, owner)))
+        holder = holder or ("no one callback for long" if what == "loop" else "work that was not recorded")
         return f"{_STALLS.get(what or '', 'it waited for')} {holder}"
     if cause == "import":
         module = what and what.removeprefix("Import:")
         return clause(("{} was imported", module or "a module"), (" by {}", site))
-    if cause == "blocking" and what:
+    if cause in ("blocking", "python") and what:
         return clause(("it was in {}", what), (", called by {}", site))
     template = {"compile": "it was for {}", "regex": "it was for {}", "await": "it waited in {}"}
     return clause((template.get(cause, "it was in {}"), site))

@@ -187,7 +187,7 @@ class Evidence:
         for kind, text, fix in (
             (
                 "recompiled",
-                "Regular expressions fell out of the cache and were compiled again {:,} times",
+                "Regular expressions fell out of the cache and were compiled again at least {:,} times",
                 f"The re module caches {REGEX_CACHE_SIZE} patterns. Compile each one once, and keep it.",
             ),
             (

@@ -11,14 +11,14 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from vmtrace.analysis.explanations import ending, is_bound, opening
+from vmtrace.analysis.explanations import ending, is_bound, opening, queueing
 from vmtrace.analysis.statistics import percentile
 from vmtrace.analysis.tally import MAX_NAMES, OTHER, SERVING_KINDS
 from vmtrace.model.groups import WAIT, group_of
 from vmtrace.model.paths import Paths
 from vmtrace.model.records import TOP_LEVEL_KINDS, Culprit, Dump, Site, Stats, Thread
 from vmtrace.model.trace import Trace
-from vmtrace.model.units import duration
+from vmtrace.model.units import counted, duration
 
 SECOND_CAUSE_SHARE = 0.2
 MIN_EVENTS_FOR_TAIL = 5
@@ -49,6 +49,8 @@ class SlowEvent(Struct, frozen=True, gc=False):
     handler: Site | None
     unfinished: bool
     args: dict[str, Any] | None
+    queued_us: float | None = None
+    """The wait for the server before it began, which is not in `wall_us`."""
     where: str | None = None
     """The process and thread, if V8 or another tool has events on several."""
 
@@ -104,6 +106,29 @@ def _kinds_of(cause: str) -> tuple[str, str]:
     return cause.lower(), cause.partition(":")[0]
 
 
+class _Queued:
+    """Requests that were late to begin. They can be quick after that, and so rank low."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._longest = (0.0, "")
+
+    def add(self, dump: Dump, us: float) -> None:
+        self.count += 1
+        self._longest = max(self._longest, (us, _label(dump)))
+
+    def note(self) -> str:
+        us, label = self._longest
+        return (
+            f"{counted(self.count, 'request')} waited for the server before beginning, which these times "
+            f"leave out. The longest wait was {duration(us)}, for {label}."
+        )
+
+
+def _label(dump: Dump) -> str:
+    return dump.name + (f" [{dump.request_id}]" if dump.request_id else "")
+
+
 # Like events share one array, a row each: id, wall time, then the time of each cause.
 _Shape = tuple[str, int, bool, tuple[str, ...]]
 """Name, process, whether selected, and causes."""
@@ -119,6 +144,7 @@ def slowest(trace: Trace, limit: int | None = None, selection: Selection | None 
     threads: dict[tuple[int, int], str] = {}
     kept: list[Dump] = []
     floor_us = float("-inf")
+    queued = _Queued()
     for record in _events(trace, threads, with_helpers=bool(selection and selection.name)):
         breakdown = record.breakdown or breakdown_of(record, trace.info.runtime)
         chosen = selection is None or selection.admits(record, breakdown)
@@ -130,6 +156,8 @@ def slowest(trace: Trace, limit: int | None = None, selection: Selection | None 
         if shape not in rows:
             rows[shape] = array("d")
         rows[shape].fromlist([-1 if record.id is None else record.id, record.wall_us, *breakdown.values()])
+        if chosen and record.queued:
+            queued.add(record, record.queued.us)
         if chosen and record.wall_us > floor_us:
             kept.append(replace(record, counters=_NO_COUNTERS, breakdown=breakdown))
             if len(kept) >= 2 * room:
@@ -146,6 +174,8 @@ def slowest(trace: Trace, limit: int | None = None, selection: Selection | None 
         notes.append(
             f"Most events faster than {threshold} were left out, so percentiles cover only the rest."
         )
+    if queued.count and len(kept) > 1:
+        notes.append(queued.note())
     several_threads = len({(dump.pid, dump.tid) for dump in kept}) > 1
     kept = kept[:limit][::-1]
     events = [explainer.explain(kept.pop()) for _ in range(len(kept))]  # Each dump is freed as it goes.
@@ -195,9 +225,8 @@ def _event_names(kept: list[Dump], shown: list[Dump], rows: _Rows) -> dict[tuple
     wanted: set[tuple[int, int | None]] = {
         (dump.pid, culprit.event)
         for dump in shown
-        if dump.culprits
-        for culprit in dump.culprits.values()
-        if culprit.event is not None and culprit.event != dump.id
+        for culprit in (*(dump.culprits or {}).values(), dump.queued)
+        if culprit and culprit.event is not None and culprit.event != dump.id
     }
     ids = {event for _, event in wanted}
     names: dict[tuple[int, int | None], str] = {}
@@ -207,7 +236,7 @@ def _event_names(kept: list[Dump], shown: list[Dump], rows: _Rows) -> dict[tuple
                 names[pid, event] = name
     for dump in kept:
         if (dump.pid, dump.id) in wanted:
-            names[dump.pid, dump.id] = dump.name + (f" [{dump.request_id}]" if dump.request_id else "")
+            names[dump.pid, dump.id] = _label(dump)
     return names
 
 
@@ -242,6 +271,8 @@ class _Explainer:
         main = culprits.get(ranking[0][0]) if culprits else None
         if dump.handler and ranking[0][0] in ("python", "blocking", "await") and not self._is_own(main):
             sentences.append(f"Its handler is {self._describe(dump.handler)}.")
+        if dump.queued:
+            sentences.append(queueing(dump.queued.us, *self._place(dump, dump.queued)))
         if dump.unfinished:
             sentences.append("It had not finished when the recording ended.")
         bounds: tuple[str, ...] = ()
@@ -265,6 +296,7 @@ class _Explainer:
             dump.handler,
             dump.unfinished,
             dump.args,
+            dump.queued.us if dump.queued else None,
         )
 
     def _is_own(self, culprit: Culprit | None) -> bool:

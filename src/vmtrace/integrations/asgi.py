@@ -23,6 +23,10 @@ class _Exchange(Request):
     has_trailers: bool
     send_to_server: "Send"
 
+    @staticmethod
+    def socket_of(receive: "Any") -> "Any":
+        return receive.__self__.transport.get_extra_info("socket")  # As uvicorn has it.
+
     async def send(self, message: "Message") -> None:
         """The event ends with the last byte. Background tasks run later, and delay no client."""
         await self.send_to_server(message)
@@ -37,7 +41,9 @@ class _Exchange(Request):
             self.end()
 
 
-def _begin(scope: "Message", send: "Send", route_of: "RouteOf | None") -> _Exchange | None:
+def _begin(
+    scope: "Message", receive: "Receive", send: "Send", route_of: "RouteOf | None"
+) -> _Exchange | None:
     if not is_recording() or scope.get("type") != "http" or joins_open_request(scope, route_of):
         return None
     request_id = traceparent = None
@@ -48,7 +54,7 @@ def _begin(scope: "Message", send: "Send", route_of: "RouteOf | None") -> _Excha
                 request_id = value.decode("latin-1")
             elif name == b"traceparent":
                 traceparent = value.decode("latin-1")
-    exchange = _Exchange(scope, scope.get("method"), request_id, traceparent)
+    exchange = _Exchange(scope, scope.get("method"), request_id, traceparent, receive)
     exchange.route_of = route_of
     exchange.has_trailers = False
     exchange.send_to_server = send
@@ -61,7 +67,7 @@ def traced_call(
     """Wrap an application's `__call__`. Servers tell ASGI 3 from ASGI 2 by its being a coroutine function."""
 
     async def __call__(self: object, scope: "Message", receive: "Receive", send: "Send") -> None:
-        exchange = _begin(scope, send, route_of and route_of(self))
+        exchange = _begin(scope, receive, send, route_of and route_of(self))
         if exchange is None:
             return await call(self, scope, receive, send)
         try:

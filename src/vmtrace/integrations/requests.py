@@ -3,7 +3,7 @@
 This runs for every request of a traced service, so it imports nothing and does little.
 """
 
-from vmtrace.recorder._core import TopLevel, count_lost, current_event
+from vmtrace.recorder._core import TopLevel, count_lost, current_event, queue_may_be_long, unrecorded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,9 +30,14 @@ class Request:
     __slots__ = ("chunks", "event", "method", "on_end", "prefix", "route_of", "routed", "source", "status")
 
     def __init__(
-        self, source: object, method: object, request_id: str | None, traceparent: str | None
+        self,
+        source: object,
+        method: object,
+        request_id: str | None,
+        traceparent: str | None,
+        connection: object,
     ) -> None:
-        """`source` is the ASGI scope or the WSGI environ."""
+        """`source` is the ASGI scope or the WSGI environ. `connection` is for `socket_of`."""
         self.source = source
         self.method = method if method in _METHODS else "OTHER"
         self.prefix = ""
@@ -47,10 +52,26 @@ class Request:
             event.describe(None, request_id[:MAX_ID_LENGTH])
         elif traceparent:
             event.describe(None, trace_id(traceparent))
+        # A request that another makes in its own process may carry that one's connection.
+        if queue_may_be_long() and connection is not None and current_event() is None:
+            self._note_queueing(connection)
         open_requests[event] = self
         event.begin()
         for listener in on_begin:
             listener(self)
+
+    @staticmethod
+    def socket_of(connection: "Any") -> "Any":
+        return connection
+
+    def _note_queueing(self, connection: object) -> None:
+        with unrecorded():
+            try:
+                socket = self.socket_of(connection).fileno()
+            except Exception:
+                return  # This server does not show its socket.
+        if type(socket) is int:
+            self.event.came_from(socket)
 
     def mount(self, prefix: str) -> None:
         """The request goes on to an application under `prefix`, which may have routes of its own."""

@@ -124,8 +124,9 @@ def traced_call(
         if not is_recording() or joins_open_request(environ, route):
             return call(self, environ, start_response)
         get = environ.get
+        socket = get("gunicorn.socket") or get("werkzeug.socket")
         exchange = _Exchange(
-            environ, get("REQUEST_METHOD"), get("HTTP_X_REQUEST_ID"), get("HTTP_TRACEPARENT")
+            environ, get("REQUEST_METHOD"), get("HTTP_X_REQUEST_ID"), get("HTTP_TRACEPARENT"), socket
         )
         exchange.route_of = route
         exchange.start_server_response = start_response

@@ -54,6 +54,8 @@ class Dump(Struct, gc=False):
     handler: Site | None = None
     unfinished: bool = False
     args: dict[str, Any] | None = None
+    queued: Culprit | None = None
+    """How long a request waited for its server before it began, and behind what."""
 
     @property
     def top_level(self) -> bool:

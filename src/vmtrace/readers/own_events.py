@@ -68,6 +68,7 @@ class _DumpArgs(Struct, gc=False):
     handler: Site | None = None
     unfinished: bool = False
     args: dict[str, Any] | None = None
+    queued: Culprit | None = None
 
 
 class _DumpEvent(Struct, Generic[Args], gc=False):
@@ -112,6 +113,7 @@ def _dumps(events: list[_DumpEvent[_DumpArgs]]) -> list[Dump]:
                 args.handler,
                 args.unfinished,
                 args.args,
+                args.queued,
             )
         )
     return dumps

@@ -28,6 +28,7 @@ from vmtrace.recorder.core.marks import instant as instant
 from vmtrace.recorder.core.marks import is_recording as is_recording
 from vmtrace.recorder.core.proxies import BuiltinPatch as BuiltinPatch
 from vmtrace.recorder.core.proxies import Hook as Hook
+from vmtrace.recorder.core.queueing import queue_may_be_long as queue_may_be_long
 from vmtrace.recorder.core.requests import TopLevel as TopLevel
 from vmtrace.recorder.core.requests import current_event as current_event
 from vmtrace.recorder.core.state import set_fake_clock as set_fake_clock

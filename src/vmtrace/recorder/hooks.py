@@ -25,7 +25,8 @@ BUILTINS = {
     "time": {"sleep": "block"},
     "select": dict.fromkeys(["select", "epoll.poll"], "block"),
     "_queue": {"SimpleQueue.get": "block"},
-    "_thread": {"LockType.acquire": "block"},
+    "_thread": dict.fromkeys(["LockType.acquire", "RLock.acquire"], "block")
+    | dict.fromkeys(["LockType.__enter__", "RLock.__enter__"], "lock"),
     "_socket": dict.fromkeys(["getaddrinfo", "socket.connect", "socket._accept"], "block")
     | dict.fromkeys(["socket.recv", "socket.recv_into", "socket.sendall"], "block"),
     "_ssl": dict.fromkeys(["_SSLSocket.read", "_SSLSocket.do_handshake"], "block"),

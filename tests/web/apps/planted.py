@@ -3,16 +3,19 @@
 import asyncio
 import gc
 import importlib
+import os
 import re
 import sys
 import threading
 import time
+from pathlib import Path
 
 import vmtrace
 
 SECONDS = 0.15
 SOURCE = "".join(f"def f{n}(x):\n    return [x + {n} for _ in range(x)]\n" for n in range(2500))
 PATTERN = "|".join(f"(?:w{n}[a-f]+x{{2,3}})" for n in range(2500))
+BACKTRACKING = re.compile("(a+)+$")
 gc.disable()  # Only the planted collections run.
 HEAP = [[] for _ in range(300_000)]
 arrived = set()
@@ -62,7 +65,22 @@ def spin_beside_threads():
     stop.append(True)
 
 
+def hog():
+    """One C call, which never lets go of the GIL."""
+    time.sleep(0.01)  # The loop starts its nap meanwhile.
+    BACKTRACKING.match("a" * 24 + "b")
+
+
+def hold():
+    """Keep the server's only thread until the test removes the file."""
+    Path("holding").touch()
+    while os.path.exists("holding"):
+        time.sleep(SECONDS / 10)
+
+
 WORK = {
+    "hog": hog,
+    "hold": hold,
     "python": spin,
     "gc": collect,
     "import": load,
@@ -97,7 +115,7 @@ def work(kind):
 
 
 released_on_loop = asyncio.Event()
-began_on_loop = {"gc": asyncio.Event(), "python": asyncio.Event(), "blocking": asyncio.Event()}
+began_on_loop = {kind: asyncio.Event() for kind in ("gc", "python", "blocking", "hog")}
 
 
 async def child(kind):
@@ -116,9 +134,14 @@ async def work_on_loop(kind):
             await released_on_loop.wait()
     elif kind == "release":
         released_on_loop.set()
+    elif kind == "nap":
+        await began_on_loop["hog"].wait()
+        await asyncio.sleep(SECONDS / 3)
     elif how == "behind":
         await began_on_loop[what].wait()
     elif how == "thread":
+        if what == "hog":
+            began_on_loop[what].set()
         await asyncio.to_thread(WORK[what])
     elif how == "task":
         async with asyncio.TaskGroup() as group:

@@ -36,8 +36,9 @@ from cython.cimports.vmtrace.recorder.core.system import (
     voluntary_switches,
 )
 
-from vmtrace.recorder.core.culprits import blame_blocking, blame_gil, blame_loop, blame_pauses, paused_between
+from vmtrace.recorder.core.culprits import blame_blocking, blame_library_call, blame_pauses, paused_between
 from vmtrace.recorder.core.slices import current_track, write_slice
+from vmtrace.recorder.core.stalls import blame_gil, blame_loop, note_cpu_use
 from vmtrace.recorder.core.state import (
     MILLISECOND,
     calibrate,
@@ -163,6 +164,8 @@ def book_off_cpu(thread: ThreadRef, now: i64, cause: u32) -> i64:
     off_cpu: i64 = min(elapsed, now - thread.sampled_at - to_ticks(cpu_ns - thread.cpu_ns))
     thread.sampled_at = now
     thread.cpu_ns = cpu_ns
+    if not FREE_THREADED:
+        note_cpu_use(thread, now, cpu_ns)
     is_own: cython.bint = this_thread.thread == thread
     if off_cpu < to_ticks(NOISE_NS) or cause == CAUSE_GC or not cpu_ns:
         if is_own and now - thread.others_sampled_at > to_ticks(5 * MILLISECOND):
@@ -183,7 +186,7 @@ def book_off_cpu(thread: ThreadRef, now: i64, cause: u32) -> i64:
     if paused:
         blame_pauses(thread, since, now)
     if stalled > to_ticks(MILLISECOND):
-        blame_gil(thread, now, stalled)
+        blame_gil(thread, since, now, stalled)
     idles: cython.bint = tally == thread.base and (
         cause == CAUSE_AWAIT or (cause == CAUSE_PYTHON and spool.header.has_events)
     )
@@ -219,6 +222,8 @@ def book_long_stretch(thread: ThreadRef, now: i64, counter: u32, cause: u32) -> 
         if aside > state.long_ticks:
             row: RowRef = table_row(cython.address(tally.functions), thread.top.edge.callee_name)
             row.aside += aside
+        if cause == CAUSE_PYTHON and gap - aside > max(tally.culprits[CAUSE_PYTHON].ticks, state.long_ticks):
+            blame_library_call(thread, gap - aside)
 
 
 @cython.cfunc

@@ -10,6 +10,7 @@ from cython.cimports.vmtrace.recorder.core.interpreter import (
     PyCode_Check,
     PyDict_GetItem,
     PyImport_GetModuleDict,
+    PyLong_CheckExact,
     PyObject_Hash,
     PyUnicode_Check,
     PyUnicode_CheckExact,
@@ -150,21 +151,27 @@ def timed_import(hook: Raw, arguments: RawArray, count: cython.size_t, keywords:
 
 
 @cython.cfunc
-def compiled_before(pattern: Raw) -> cython.bint:
+def compiled_before(pattern: Raw, flags: Raw) -> cython.bint:
     """Only hashes are remembered, and not in the spool: a pattern may hold a secret."""
-    if not (PyUnicode_CheckExact(pattern) or PyBytes_CheckExact(pattern)):
+    if not ((PyUnicode_CheckExact(pattern) or PyBytes_CheckExact(pattern)) and PyLong_CheckExact(flags)):
         return False
-    code: u64 = PyObject_Hash(pattern)
-    seen: cython.bint = state.patterns[code % REMEMBERED_PATTERNS] == code >> 32
-    state.patterns[code % REMEMBERED_PATTERNS] = code >> 32
-    return seen
+    code: u64 = cython.cast(u64, PyObject_Hash(pattern)) + (cython.cast(u64, PyObject_Hash(flags)) << 32)
+    mark: u32 = code >> 32 or 1
+    slot: u64
+    for slot in range(code % REMEMBERED_PATTERNS, code % REMEMBERED_PATTERNS + 16):
+        if state.patterns[slot % REMEMBERED_PATTERNS] == mark:
+            return True
+        if not state.patterns[slot % REMEMBERED_PATTERNS]:
+            break
+    state.patterns[slot % REMEMBERED_PATTERNS] = mark  # In a full table it takes another's place.
+    return False
 
 
 @cython.cfunc
 def timed_regex(hook: Raw, arguments: RawArray, count: cython.size_t, keywords: Raw) -> Raw:
     timing = cython.declare(Timing)
     start_timing(cython.address(timing), state.fixed[NAME_REGEX], CAUSE_REGEX)
-    timing.repeat = PyVectorcall_NARGS(count) > 0 and compiled_before(arguments[0])
+    timing.repeat = PyVectorcall_NARGS(count) == 2 and compiled_before(arguments[0], arguments[1])
     pattern: Raw = call_original(hook, arguments, count, keywords)
     finish_compiling(cython.address(timing), not pattern)
     return pattern

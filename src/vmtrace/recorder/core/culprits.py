@@ -1,35 +1,25 @@
 """Remember, for each cause of an event's time, its largest single contributor."""
 
 import cython
-from cython.cimports.vmtrace.recorder.core.interpreter import (
-    PyInterpreterState_ThreadHead,
-    PyThreadState_Get,
-    PyThreadState_Next,
-    ThreadStateRef,
-    current_frame,
-)
 from cython.cimports.vmtrace.recorder.core.layout import (
     CAUSE_BLOCKING,
     CAUSE_GC,
+    CAUSE_PYTHON,
     CAUSE_STALLED,
     NAME_GENERATION_0,
-    NAME_GIL,
-    NAME_LOOP,
-    REMEMBERED_STEPS,
+    ORIGIN_USER,
+    CallRef,
     Culprit,
     CulpritRef,
     Site,
     ThreadRef,
-    WorkRef,
 )
 from cython.cimports.vmtrace.recorder.core.process import REMEMBERED_PAUSES, PauseRef
 from cython.cimports.vmtrace.recorder.core.system import i64, memset, u32, u64
 
-from vmtrace.recorder.core.dumps import culprit_slot
-from vmtrace.recorder.core.names import published, site_from, user_site
-from vmtrace.recorder.core.state import lock, read_clock, spool, state, unlock
-
-MAX_THREADS_PEEKED = cython.declare(cython.int, 128)
+from vmtrace.recorder.core.dumps import can_be_python_culprit, culprit_slot
+from vmtrace.recorder.core.names import published, user_site
+from vmtrace.recorder.core.state import spool, state
 
 
 @cython.cfunc
@@ -73,6 +63,18 @@ def blame_blocking(thread: ThreadRef, ticks: i64) -> cython.void:
         culprit = placed_at(culprit, user_site())
         culprit.what = thread.top.edge.callee_name
     blame(thread, culprit)
+
+
+@cython.cfunc
+def blame_library_call(thread: ThreadRef, ticks: i64) -> cython.void:
+    """Note which of the user's functions made this long call, in case it turns out to be the hottest."""
+    call: CallRef = thread.top
+    while call.edge.callee and call.edge.callee.origin != ORIGIN_USER and call != thread.stack:
+        call -= 1
+    if call != thread.top and call.edge.callee and can_be_python_culprit(thread.top.edge.callee):
+        culprit: Culprit = new_culprit(CAUSE_PYTHON, ticks, thread.top.edge.callee_name)
+        culprit.function = call.edge.callee_name
+        thread.tally.culprits[CAUSE_PYTHON] = culprit
 
 
 @cython.cfunc
@@ -129,73 +131,3 @@ def blame_pauses(thread: ThreadRef, start: i64, end: i64) -> cython.void:
             blame(thread, placed_at(culprit, pause.site))
         age += 1
         pause = pause_since(age, start)
-
-
-@cython.cfunc
-def blame_loop(thread: ThreadRef, start: i64, end: i64, stalled: i64) -> cython.void:
-    """Name the callback that took most of the time between `start` and `end`, if it took a fair part."""
-    culprit: Culprit = new_culprit(CAUSE_STALLED, stalled, NAME_LOOP)
-    culprit.bound = thread.ready_is_bound
-    most: i64 = stalled // 4
-    position: u32
-    for position in range(min(thread.step_count, REMEMBERED_STEPS)):
-        step: WorkRef = thread.steps + position
-        since: i64 = max(start, step.start)
-        until: i64 = min(end, step.end)
-        if until - since > most and until - since - paused_between(since, until, 0) > most:
-            most = until - since - paused_between(since, until, 0)
-            culprit.event = step.event
-            culprit.function = step.culprit.function
-            culprit.line = step.culprit.line
-    blame(thread, culprit)
-
-
-@cython.cfunc
-def busiest_other_thread(thread: ThreadRef, now: i64) -> ThreadRef:
-    busiest: ThreadRef = cython.NULL
-    most: cython.double = 0
-    peeked: cython.int = 0
-    other: ThreadRef = spool.threads
-    while other and peeked < MAX_THREADS_PEEKED:
-        # A thread that has ended meanwhile may have been the one.
-        if other != thread and (other.alive or other.sampled_at > thread.since):
-            peeked += 1
-            cpu_ns: i64 = read_clock(other.cpu_clock) if other.alive else other.cpu_ns
-            # A sample from before the stall is the best baseline, and the latest such is the closest.
-            if other.peeked_at < other.sampled_at <= thread.since:
-                other.peeked_at = other.sampled_at
-                other.peeked_cpu_ns = other.cpu_ns
-            window: cython.double = max(now - other.peeked_at, now - thread.since)
-            if (cpu_ns - other.peeked_cpu_ns) / window > most:
-                most = (cpu_ns - other.peeked_cpu_ns) / window
-                busiest = other
-            other.peeked_at = now
-            other.peeked_cpu_ns = cpu_ns
-        other = other.next
-    return busiest
-
-
-@cython.cfunc
-def blame_gil(thread: ThreadRef, now: i64, stalled: i64) -> cython.void:
-    """The caller holds the GIL, so the other threads' frames stand still."""
-    if stalled <= thread.tally.culprits[CAUSE_STALLED].ticks:
-        return
-    culprit: Culprit = new_culprit(CAUSE_STALLED, stalled, NAME_GIL)
-    culprit.bound = True
-    lock()
-    other: ThreadRef = busiest_other_thread(thread, now) if thread.tally != thread.base else cython.NULL
-    if other:
-        culprit.tid = other.tid
-        culprit.event = other.tally.summary.id if other.alive else 0
-        if not culprit.event and other.work.event:
-            culprit.event = other.work.event
-            culprit.function = other.work.culprit.function
-            culprit.line = other.work.culprit.line
-        else:
-            frames: ThreadStateRef = PyInterpreterState_ThreadHead(PyThreadState_Get().interp)
-            while frames and frames.native_thread_id != other.tid:
-                frames = PyThreadState_Next(frames)
-            if frames:
-                culprit = placed_at(culprit, site_from(current_frame(frames)))
-    unlock()
-    blame(thread, culprit)

@@ -4,14 +4,22 @@ from typing import TYPE_CHECKING
 
 import cython
 from cython.cimports.vmtrace.recorder.core.interpreter import (
+    METH_KEYWORDS,
+    METH_VARARGS,
+    MethodEntry,
     Py_NewRef,
     Py_None,
+    Py_TYPE,
+    PyDescr_TYPE,
     PyFloat_AS_DOUBLE,
     PyFloat_CheckExact,
+    PyMethodDescr_Type,
+    PyObject_TypeCheck,
     PyThreadState_Get,
     PyVectorcall_NARGS,
     Raw,
     RawArray,
+    TupleCall,
     Vectorcall,
     current_frame,
 )
@@ -86,25 +94,63 @@ def announce_module(name: "Any", module: object) -> None:
 
 
 @cython.cfunc
-def blocking_call(builtin: Raw, arguments: RawArray, count: cython.size_t, keywords: Raw) -> Raw:
-    """Names the line that blocked, with or without function stats."""
-    patch: PatchRef = patch_of(builtin)
+@cython.inline
+def begin_blocking() -> i64:
     thread: ThreadRef = joined_thread()
     if not thread:
-        return patch.original(builtin, arguments, count, keywords)
+        return 0
     start: i64 = ticks_now()
     if start - thread.sampled_at > state.long_ticks:
         book(thread, start)
     thread.may_block = True
-    result: Raw = patch.original(builtin, arguments, count, keywords)
-    thread = joined_thread()
-    if thread:
+    return start
+
+
+@cython.cfunc
+@cython.inline
+def end_blocking(patch: PatchRef, start: i64) -> cython.void:
+    """Names the line that blocked, with or without function stats."""
+    thread: ThreadRef = joined_thread()
+    if thread and start:
         thread.may_block = False
         now: i64 = ticks_now()
         if now - start > state.long_ticks:
             thread.blocked_in = patch.name
             book(thread, now)
             thread.blocked_in = cython.NULL
+
+
+@cython.cfunc
+def blocking_call(builtin: Raw, arguments: RawArray, count: cython.size_t, keywords: Raw) -> Raw:
+    patch: PatchRef = patch_of(builtin)
+    start: i64 = begin_blocking()
+    result: Raw = patch.original(builtin, arguments, count, keywords)
+    end_blocking(patch, start)
+    return result
+
+
+@cython.cfunc
+def entering_lock(lock: Raw, arguments: Raw, keywords: Raw) -> Raw:
+    """`with` binds `__enter__` before it calls it, and a bound method goes straight to the C function."""
+    patch: PatchRef = state.lock_patches
+    while patch.next and not PyObject_TypeCheck(lock, patch.owner):
+        patch = patch.next
+    start: i64 = begin_blocking()
+    result: Raw = cython.cast(TupleCall, patch.original_definition.ml_meth)(lock, arguments, keywords)
+    end_blocking(patch, start)
+    return result
+
+
+@cython.cfunc
+def patch_lock(method: object, name: NameRef) -> BuiltinPatch:
+    raw: Raw = cython.cast(Raw, method)
+    result: BuiltinPatch = new_patch(method, blocking_call, name, 0)
+    if result is not None and definition_of(raw).ml_flags == METH_VARARGS | METH_KEYWORDS:
+        result.entry = result.patch.original
+        result.patch.definition.ml_meth = cython.cast(MethodEntry, entering_lock)
+        result.patch.owner = PyDescr_TYPE(raw)
+        result.patch.next = state.lock_patches
+        state.lock_patches = result.patch
     return result
 
 
@@ -187,6 +233,8 @@ def patch_builtin(builtin: object, role: str) -> BuiltinPatch | None:
         return new_patch(builtin, timed_builtin, state.fixed[NAME_UNMARSHAL], CAUSE_COMPILE)
     raw: Raw = cython.cast(Raw, builtin)
     name: NameRef = name_of_native(raw, definition_of(raw)) if definition_of(raw) else cython.NULL
+    if role == "lock" and Py_TYPE(raw) == cython.address(PyMethodDescr_Type):
+        return patch_lock(builtin, name)
     entry: Vectorcall = blocking_call
     if role == "evaluate":
         entry = timed_evaluation

@@ -9,6 +9,7 @@ cdef extern from "Python.h":
 ctypedef PyObject* Raw
 ctypedef PyObject** RawArray
 ctypedef Raw (*Vectorcall)(Raw, RawArray, size_t, Raw) noexcept
+ctypedef Raw (*TupleCall)(Raw, Raw, Raw) noexcept
 
 cdef extern from "Python.h":
     ctypedef Address MethodEntry "PyCFunction"
@@ -41,6 +42,8 @@ cdef extern from "Python.h":
         unsigned long native_thread_id
     int PY_VERSION_HEX
     int METH_COEXIST
+    int METH_KEYWORDS
+    int METH_VARARGS
     int CO_GENERATOR
     int CO_COROUTINE
     int CO_ASYNC_GENERATOR

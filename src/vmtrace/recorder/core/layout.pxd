@@ -9,6 +9,7 @@ cdef enum:
     FUNCTION_ROWS = 12
     NATIVE_CACHE_SLOTS = 512
     REMEMBERED_STEPS = 16
+    REMEMBERED_BURSTS = 8
 
 cdef enum:
     BLOCK_FREE = 1
@@ -252,6 +253,7 @@ ctypedef struct Tally:
     i64 suspended_at
     i64 behind_loop
     i64 longest_wait
+    i64 queued
     Address home
     u32 tid
     u32 label_length
@@ -305,6 +307,13 @@ ctypedef struct Work:
     Culprit culprit
 ctypedef Work* WorkRef
 
+# The CPU time that a thread used between two moments.
+ctypedef struct Burst:
+    i64 start
+    i64 end
+    i64 used
+ctypedef Burst* BurstRef
+
 ctypedef struct NativeName:
     Address definition
     Literal text
@@ -356,8 +365,10 @@ ctypedef struct Thread:
     i64 queue_sampled_at
     i64 off_cpu_since_queue_sample
     i64 switches
-    i64 peeked_at
-    i64 peeked_cpu_ns
+    i64 noted_at
+    i64 noted_cpu_ns
+    Burst bursts[8]
+    u32 burst_count
     NameRef blocked_in
     bint may_block
     # The event loop.
@@ -372,8 +383,9 @@ ctypedef struct Thread:
     i64 step_end
     Site task_site
     Work work
+    Work gil_waits
     Work steps[16]
-    u32 step_count
+    i64 short_queue_at
     u32 track
     i64 track_depth
     # Output.

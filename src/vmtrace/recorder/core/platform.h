@@ -1,5 +1,7 @@
 /* Shims for the clock, threads and atomics. */
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <sys/resource.h>
@@ -58,7 +60,12 @@ static inline char *stack_limit(void) {
     pthread_attr_destroy(&attributes);
     return low;
 }
+static inline int64_t milliseconds_since_data(int descriptor) {
+    struct tcp_info info; socklen_t size = sizeof info;
+    return getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &size) ? 0 : info.tcpi_last_data_recv;
+}
 #else
+#define milliseconds_since_data(descriptor) ((int64_t)0)
 #define voluntary_switches() ((int64_t)-1)
 #define own_cpu_clock() CLOCK_THREAD_CPUTIME_ID
 #define stack_limit() ((char *)NULL)

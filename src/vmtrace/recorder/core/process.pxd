@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uintptr_t
 
-from vmtrace.recorder.core.interpreter cimport PyMethodDef, Raw, Vectorcall
+from vmtrace.recorder.core.interpreter cimport PyMethodDef, Raw, TypeRef, Vectorcall
 from vmtrace.recorder.core.layout cimport (
     BlockRef, HeaderRef, NameRef, NameSlots, Row, Site, Table, TallyRef, Text, ThreadRef
 )
@@ -59,6 +59,8 @@ ctypedef struct Patch:
     Vectorcall original
     NameRef name
     u32 cause
+    TypeRef owner
+    Patch* next
 ctypedef Patch* PatchRef
 
 ctypedef struct Spool:
@@ -116,6 +118,7 @@ ctypedef struct State:
     int evaluations
     int stood_down
     pthread_key_t exit_key
+    PatchRef lock_patches
     NameRef fixed[64]
     Text folder
     Text description

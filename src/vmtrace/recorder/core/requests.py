@@ -8,6 +8,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     CAUSES,
     KIND_REQUEST,
     KIND_TEST,
+    Culprit,
     Row,
     RowRef,
     Site,
@@ -22,6 +23,7 @@ from vmtrace.recorder.core.arguments import plain_name, put_label, put_value
 from vmtrace.recorder.core.booking import book
 from vmtrace.recorder.core.names import name_by_id, name_of_code
 from vmtrace.recorder.core.places import home_tally
+from vmtrace.recorder.core.queueing import put_queued, time_in_queue
 from vmtrace.recorder.core.scopes import Scope, current_scope
 from vmtrace.recorder.core.state import lock, state, ticks_now, to_ns, unlock
 from vmtrace.recorder.core.tallies import live_tally, set_label, settle_help
@@ -41,6 +43,7 @@ class TopLevel(Span):
     request_id: object
     status: object
     handler: Site
+    queued: Culprit
     causes: bytes
 
     def __init__(self, name: "str | Any", kind: str) -> None:
@@ -61,11 +64,19 @@ class TopLevel(Span):
             put(text, b',"status":')
             put_value(text, cython.cast(Raw, self.status))
         put_site(text, b',"handler":', self.handler)
+        put_queued(text, self.queued)
 
     @cython.cfunc
     def note_result(self, tally: TallyRef) -> cython.void:
+        tally.queued = self.queued.ticks
         if tally.causes.length:
             self.causes = cython.cast(Chars, tally.causes.rows)[: tally.causes.length * cython.sizeof(Row)]
+
+    def came_from(self, socket: int) -> None:
+        """Before `begin`: the descriptor of the connection that the request was read from."""
+        thread: ThreadRef = current_thread()
+        if thread:
+            self.queued = time_in_queue(thread, socket)
 
     def begin(self) -> None:
         if self.scope is None and (state.active or state.forked):

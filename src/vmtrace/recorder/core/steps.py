@@ -25,7 +25,6 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     NAME_POOL,
     ORIGIN_USER,
     PHASE_INSTANT,
-    REMEMBERED_STEPS,
     EventKey,
     Place,
     Site,
@@ -54,6 +53,7 @@ from vmtrace.recorder.core.places import end_stint, move, move_between_callbacks
 from vmtrace.recorder.core.proxies import Hook, Proxy, call_original
 from vmtrace.recorder.core.retention import write_lasting_mark
 from vmtrace.recorder.core.scopes import Scope, current_scope, place_of, set_scope
+from vmtrace.recorder.core.stalls import remember_work
 from vmtrace.recorder.core.state import (
     MILLISECOND,
     lock,
@@ -217,8 +217,7 @@ def end_step(thread: ThreadRef, before: Place) -> cython.void:
             and thread.task_site.function.origin == ORIGIN_USER
         ):
             thread.work.culprit = placed_at(thread.work.culprit, thread.task_site)
-        thread.steps[thread.step_count % REMEMBERED_STEPS] = thread.work
-        thread.step_count += 1
+        remember_work(thread, thread.work)
         if to_ns(now - thread.work.start) > BLOCKED_LOOP_NS:
             report_blocked_loop(thread, cython.address(thread.work))
 

@@ -87,6 +87,7 @@ cdef extern from "platform.h":
     bint rarely(bint condition)
     bint write_whole(int descriptor, const void* data, i64 size, i64 offset)
     i64 voluntary_switches()
+    i64 milliseconds_since_data(int descriptor)
     int own_cpu_clock()
     Chars stack_limit()
     int getpid()

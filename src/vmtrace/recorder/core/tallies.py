@@ -50,7 +50,7 @@ from vmtrace.recorder.core.dumps import (
 )
 from vmtrace.recorder.core.names import name_by_id
 from vmtrace.recorder.core.retention import begin_record, commit_record, drop_dump
-from vmtrace.recorder.core.state import give_up, lock, spool, state, unlock
+from vmtrace.recorder.core.state import give_up, lock, spool, state, to_ns, unlock
 from vmtrace.recorder.core.tables import add_lost, add_rows, add_time, free_table, table_row, time_in
 
 
@@ -126,13 +126,17 @@ def key_of(tally: TallyRef) -> EventKey:
 
 @cython.cfunc
 def blame_hottest_function(tally: TallyRef) -> cython.void:
+    culprit: CulpritRef = tally.culprits + CAUSE_PYTHON
+    hottest: u32 = 0
     position: u32
     for position in range(tally.functions.length):
         row: RowRef = tally.functions.rows + position
-        is_hotter: cython.bint = row.ticks - row.aside > tally.culprits[CAUSE_PYTHON].ticks
-        if is_hotter and can_be_python_culprit(name_by_id(row.name)):
-            tally.culprits[CAUSE_PYTHON] = new_culprit(CAUSE_PYTHON, row.ticks - row.aside, 0)
-            tally.culprits[CAUSE_PYTHON].function = row.name
+        if row.ticks - row.aside > culprit.ticks and can_be_python_culprit(name_by_id(row.name)):
+            culprit.ticks = row.ticks - row.aside
+            hottest = row.name
+    if hottest and hottest != culprit.what:
+        culprit[0] = new_culprit(CAUSE_PYTHON, culprit.ticks, 0)
+        culprit.function = hottest
 
 
 @cython.cfunc
@@ -241,6 +245,8 @@ def write_dump(thread: ThreadRef, tally: TallyRef, end: i64) -> cython.void:
     record.tid = tally.tid
     record.start = tally.start
     record.end = end
+    if tally.queued:  # Its client waited for both.
+        record.lasting = to_ns(tally.queued + end - tally.start) >= state.keep_slower_than_ns
     record.text_length = text_length
     record.label_length = tally.label_length
     dump_summary(record)[0] = summary[0]

@@ -93,10 +93,11 @@ def begin_thread(thread: ThreadRef, now: i64) -> cython.bint:
     thread.tally_serial = thread.base.serial
     thread.place = nowhere(CAUSE_PYTHON)
     thread.counter_name = NAME_EXECUTION
-    thread.since = thread.sampled_at = thread.peeked_at = now
+    thread.since = thread.sampled_at = thread.noted_at = now
     thread.last = now - thread.skipped
     thread.cpu_clock = own_cpu_clock()
-    thread.cpu_ns = thread.peeked_cpu_ns = read_clock(thread.cpu_clock)
+    thread.cpu_ns = thread.noted_cpu_ns = read_clock(thread.cpu_clock)
+    thread.burst_count = thread.gil_waits.end = 0
     thread.queued_ns = run_queue_ns() if thread.cpu_ns > MILLISECOND else 0  # A new thread has hardly queued.
     thread.off_cpu_since_queue_sample = 0
     thread.queue_sampled_at = now

@@ -276,6 +276,7 @@ class Conversion:
                 continue
             if bounded(ticks) > hottest.ticks and can_be_python_culprit(self.spool_file.name(function)):
                 hottest.cause = CAUSE_PYTHON
+                hottest.what = 0
                 hottest.function = function
                 hottest.ticks = bounded(ticks)
 

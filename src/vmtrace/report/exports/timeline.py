@@ -126,7 +126,7 @@ class Timeline:
                 self._add(_slice(record, "compile", record.wall_us, {}, *fields), "thread")
             case Dump():
                 tables = {"runtime-call-stats": record.counters, "function-stats": record.functions}
-                fields = ("kind", "id", "breakdown", "culprits", "request_id", "status", "handler")
+                fields = ("kind", "id", "breakdown", "culprits", "queued", "request_id", "status", "handler")
                 piece = _slice(record, "runtime_stats", record.wall_us, tables, *fields, "unfinished", "args")
                 self._add(piece, "events", "slice" if record.kind in TOP_LEVEL_KINDS else "instant")
             case Mark():

@@ -31,6 +31,7 @@ class EventRow(Struct, gc=False):
     name: str
     start_us: float
     wall_us: float
+    queued_us: float | None
     cause: str | None
     request_id: str | None
     status: int | None
@@ -115,6 +116,7 @@ def _events(dump: Dump, info: Info) -> Iterator[EventRow]:
             dump.name,
             dump.start_us,
             dump.wall_us,
+            dump.queued.us if dump.queued else None,
             max(dump.breakdown, key=dump.breakdown.__getitem__) if dump.breakdown else None,
             dump.request_id,
             dump.status if isinstance(dump.status, int) else None,

@@ -9,6 +9,7 @@ class PyObject(Pointee):
 Raw: TypeAlias = Any
 RawArray: TypeAlias = Any
 Vectorcall: TypeAlias = Any
+TupleCall: TypeAlias = Any
 MethodEntry: TypeAlias = Address
 class PyMethodDef(Pointee):
     ml_name: Literal
@@ -39,6 +40,8 @@ class PyThreadState(Pointee):
     native_thread_id: int
 PY_VERSION_HEX: int
 METH_COEXIST: int
+METH_KEYWORDS: int
+METH_VARARGS: int
 CO_GENERATOR: int
 CO_COROUTINE: int
 CO_ASYNC_GENERATOR: int

@@ -9,6 +9,7 @@ CHUNK_BYTES: int
 FUNCTION_ROWS: int
 NATIVE_CACHE_SLOTS: int
 REMEMBERED_STEPS: int
+REMEMBERED_BURSTS: int
 BLOCK_FREE: int
 BLOCK_HEADER: int
 BLOCK_NAMES: int
@@ -219,6 +220,7 @@ class Tally(Pointee):
     suspended_at: int
     behind_loop: int
     longest_wait: int
+    queued: int
     home: Address
     tid: int
     label_length: int
@@ -266,6 +268,11 @@ class Work(Pointee):
     event: int
     culprit: Culprit
 WorkRef: TypeAlias = Work
+class Burst(Pointee):
+    start: int
+    end: int
+    used: int
+BurstRef: TypeAlias = Burst
 class NativeName(Pointee):
     definition: Address
     text: Literal
@@ -313,8 +320,10 @@ class Thread(Pointee):
     queue_sampled_at: int
     off_cpu_since_queue_sample: int
     switches: int
-    peeked_at: int
-    peeked_cpu_ns: int
+    noted_at: int
+    noted_cpu_ns: int
+    bursts: Burst
+    burst_count: int
     blocked_in: NameRef
     may_block: int
     loop_event: EventKey
@@ -328,8 +337,9 @@ class Thread(Pointee):
     step_end: int
     task_site: Site
     work: Work
+    gil_waits: Work
     steps: Work
-    step_count: int
+    short_queue_at: int
     track: int
     track_depth: int
     records: BlockRef

@@ -3,7 +3,7 @@ from typing import Any, TypeAlias
 
 from cython import Pointee
 
-from cython.cimports.vmtrace.recorder.core.interpreter import PyMethodDef, Raw, Vectorcall
+from cython.cimports.vmtrace.recorder.core.interpreter import PyMethodDef, Raw, TypeRef, Vectorcall
 from cython.cimports.vmtrace.recorder.core.layout import BlockRef, HeaderRef, NameRef, NameSlots, Row, Site, Table, TallyRef, Text, ThreadRef
 from cython.cimports.vmtrace.recorder.core.system import Address, Chars, i64, pthread_key_t, pthread_mutex_t, shared_double, shared_i64, u32, u64
 CYCLE_CLOCK: int
@@ -44,6 +44,8 @@ class Patch(Pointee):
     original: Vectorcall
     name: NameRef
     cause: int
+    owner: TypeRef
+    next: Patch
 PatchRef: TypeAlias = Patch
 class Spool(Pointee):
     session: int
@@ -98,6 +100,7 @@ class State(Pointee):
     evaluations: int
     stood_down: int
     exit_key: int
+    lock_patches: PatchRef
     fixed: NameRef
     folder: Text
     description: Text
