@@ -153,6 +153,13 @@ def test_each_problem_gets_its_own_advice_and_no_other(analyse, kind):
         compile(advice.fix, "advice", "exec")
 
 
+def test_time_on_a_large_live_heap_is_not_put_down_to_cycles(analyse):
+    run = Run().repeat(1000, 200, collected=1000).repeat(2, 200_000, 2, examined=10**6)
+    assert [(it.kind, it.cost_us) for it in analyse(run).advice] == [("gc_threshold", 500_000)]
+    run = Run().repeat(1000, 200, after=100, collected=1000).repeat(2, 200_000, 2, examined=10**6)
+    assert [(it.kind, it.cost_us) for it in analyse(run).advice][1:] == [("gc_cycles", 100_000)]
+
+
 @pytest.mark.parametrize("run", HEALTHY)
 def test_a_healthy_program_gets_no_advice(analyse, run):
     assert analyse(run).advice == []

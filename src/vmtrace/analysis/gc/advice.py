@@ -44,6 +44,15 @@ class _Evidence:
         return self.pauses["heap_after"][rows] if np.isnan(live).any() else live
 
 
+def _time_on_garbage(run: _Evidence) -> float:
+    """Each pause is shared out over the objects that it examined or, if those are unknown, the new ones."""
+    pause, collected, examined, allocated = (
+        run.pauses[name][run.automatic] for name in ("pause", "collected", "examined", "allocated")
+    )
+    objects = np.where(np.isnan(examined), allocated, examined)
+    return float(np.nansum(pause * collected / np.maximum(objects, np.maximum(collected, 1))))
+
+
 def _thresholds(run: _Evidence) -> Iterator[Advice]:
     us, collected = run.us(run.automatic), run.total("collected", run.automatic)
     if not run.costly(us) or len(run.automatic) < 10 or collected is None:
@@ -51,23 +60,25 @@ def _thresholds(run: _Evidence) -> Iterator[Advice]:
     allocated = run.total("allocated", run.automatic) or run.total("examined", run.automatic)
     if allocated is None:
         return
-    if collected < allocated / 4:
+    garbage_us = _time_on_garbage(run)
+    if run.costly(us - garbage_us) and garbage_us < us / 2:
         per_collection = allocated / len(run.automatic)
         threshold = int(max(50_000, round(per_collection * 10, -4)))
         yield Advice(
             "gc_threshold",
-            f"{len(run.automatic):,} automatic collections took {run.cost(us)}, and freed only "
-            f"{collected:,.0f} of {allocated:,.0f} new objects. Collect less often. "
+            f"{len(run.automatic):,} automatic collections took {run.cost(us)}, most of it on objects that "
+            f"survived: they freed {collected:,.0f} of {allocated:,.0f} new objects. Collect less often. "
             "`vmtrace tune` measures which setting wins.",
-            us,
+            us - garbage_us,
             f"import gc\ngc.set_threshold({threshold:_}, 20, 100)",
         )
-    elif run.costly(us, 2 * NOTICEABLE_SHARE) and not any(_slow_callbacks(run)):
+    if run.costly(garbage_us, 2 * NOTICEABLE_SHARE) and not any(_slow_callbacks(run)):
         yield Advice(
             "gc_cycles",
-            f"Freeing {collected:,.0f} objects in reference cycles took {run.cost(us)}. Without the cycles "
-            "they would go at once, with no collection. Run these lines around the work to see their types.",
-            us,
+            f"Freeing {collected:,.0f} objects in reference cycles took about {run.cost(garbage_us)}. "
+            "Without the cycles they would go at once, with no collection. "
+            "Run these lines around the work to see their types.",
+            garbage_us,
             "import collections, gc\ngc.set_debug(gc.DEBUG_SAVEALL)\n# ... the work ...\ngc.collect()\n"
             "print(collections.Counter(type(item) for item in gc.garbage).most_common(10))",
         )
