@@ -1,7 +1,12 @@
 """The line or the work that an event's time is blamed on."""
 
+import importlib.util
 import json
+import socket
+import struct
 import sysconfig
+import threading
+import time
 
 import pytest
 
@@ -110,3 +115,88 @@ def test_every_pattern_that_is_compiled_again_is_marked(cli):
         """)
     own = [event["args"] for event in run.events(name="Regex_Compile") if "within" not in event["args"]]
     assert ["repeat" in args for args in own] == [False] * 3000 + [True] * 3000 + [False] * 3000
+
+
+@functions_on_and_off
+@pytest.mark.parametrize(
+    ("cause", "statement"),
+    [
+        ("blocking", "time.sleep(0.002)"),
+        ("blocking", "[time.sleep(0.00005) for _ in range(20)]"),
+        ("await", "await asyncio.sleep(0.002)"),
+        ("regex", "re.compile('|'.join(f'{number} {word}' for word in range(50)))"),
+    ],
+)
+def test_many_short_waits_in_one_place_outweigh_a_longer_one(cli, cause, statement, options):
+    source = f"""\
+        import asyncio, re, time, vmtrace
+        async def main():
+            with vmtrace.span("job"):
+                time.sleep(0.01), await asyncio.sleep(0.01), re.compile("|".join(map(str, range(300))))
+                for number in range(150):
+                    {statement}
+        asyncio.run(main())
+        """
+    event = explained(cli, source, *options)["job"]
+    culprit = event["culprits"][cause]
+    assert culprit["site"][2] == 6
+    assert culprit["us"] > event["breakdown_us"][cause] / 2
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "subprocess.run(['sleep', '0.2'], capture_output=True)",
+        "subprocess.Popen(['sleep', '0.2'], stdout=subprocess.PIPE, text=True).stdout.readline()",
+        "thread = threading.Timer(0.2, int); thread.start(); thread.join()",
+        "threading.Timer(0.2, near.send, [b'.']).start(); far.recvfrom(1)",
+    ],
+)
+def test_common_waits_have_a_line_without_function_stats(cli, statement):
+    source = f"""\
+        import socket, subprocess, threading, vmtrace
+        near, far = socket.socketpair()
+        with vmtrace.span("job"):
+            {statement}
+        """
+    event = explained(cli, source, "--disable", "functions")["job"]
+    assert (event["cause"], event["culprits"]["blocking"]["site"][2]) == ("blocking", 4)
+
+
+def slow_postgres(listener):
+    """Speaks just enough of PostgreSQL's protocol to answer every query, late."""
+
+    def message(kind, body):
+        return kind + struct.pack("!i", len(body) + 4) + body
+
+    ready = message(b"Z", b"I")
+    settings = [b"client_encoding\0UTF8\0", b"DateStyle\0ISO\0", b"server_version\00016.0\0"]
+    with listener.accept()[0] as client:
+        client.recv(4096)
+        client.sendall(message(b"R", bytes(4)) + b"".join(message(b"S", it) for it in settings) + ready)
+        while client.recv(4096).startswith(b"Q"):
+            time.sleep(0.2)
+            client.sendall(message(b"C", b"UPDATE 1\0") + ready)
+
+
+@functions_on_and_off
+@pytest.mark.parametrize("driver", ["psycopg2", "psycopg"])
+def test_a_slow_query_names_the_line_that_made_it(cli, driver, options):
+    if not importlib.util.find_spec(driver):
+        pytest.skip(f"{driver} is not installed")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=slow_postgres, args=[listener], daemon=True).start()
+        source = f"""\
+            import {driver} as driver, vmtrace
+            database = driver.connect(
+                "host=127.0.0.1 port={listener.getsockname()[1]} user=shop sslmode=disable gssencmode=disable"
+            )
+            database.autocommit = True
+            def restock():
+                database.cursor().execute("UPDATE stock SET count = 9")
+            with vmtrace.span("job"):
+                restock()
+            """
+        event = explained(cli, source, *options)["job"]
+    assert event["cause"] == "blocking"
+    assert " restock (program.py:" in event["explanation"]

@@ -53,8 +53,6 @@ def ending(cause: str, us: float, culprit: Culprit, site: str, owner: str) -> st
     if not detail:
         return "."
     if 0 < culprit.us < 0.9 * us:
-        if cause in ("compile", "regex"):  # The other compiles often come from the same line.
-            return f": the longest compile, {duration(culprit.us)}, was for {site}."
         return f"; for {duration(culprit.us)} of that, {detail}."
     return f": {detail}."
 
@@ -82,5 +80,5 @@ def _detail(cause: str, what: str | None, site: str, owner: str) -> str:
         return clause(("{} was imported", module or "a module"), (" by {}", site))
     if cause in ("blocking", "python") and what:
         return clause(("it was in {}", what), (", called by {}", site))
-    template = {"compile": "it was for {}", "regex": "it was for {}", "await": "it waited in {}"}
+    template = {"compile": "it did so in {}", "regex": "it did so in {}", "await": "it waited in {}"}
     return clause((template.get(cause, "it was in {}"), site))

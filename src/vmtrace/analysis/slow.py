@@ -273,7 +273,9 @@ class _Explainer:
             sentences.append(f"Its handler is {self._describe(dump.handler)}.")
         if dump.queued:
             sentences.append(queueing(dump.queued.us, *self._place(dump, dump.queued)))
-        if dump.unfinished:
+        if dump.unfinished and dump.kind == "script":  # A forked worker ends with os._exit.
+            sentences.append("Its process was still running, or ended without Python's shutdown.")
+        elif dump.unfinished:
             sentences.append("It had not finished when the recording ended.")
         bounds: tuple[str, ...] = ()
         if culprits or "stalled" in dump.breakdown:

@@ -24,7 +24,7 @@ class Site(Struct, array_like=True, frozen=True, gc=False):
 
 
 class Culprit(Struct, gc=False, omit_defaults=True):
-    """The largest single contributor to one cause of an event's wall time."""
+    """The line, or the other work, that had the largest part in one cause of an event's wall time."""
 
     us: float = 0.0
     what: str | None = None

@@ -21,16 +21,23 @@ BUILTINS = {
     "_symtable": {"symtable": "compile"},
     "sys": {"setswitchinterval": "switch interval"},
     "posix": {"_exit": "exit", "execv": "exit", "execve": "exit"}
-    | dict.fromkeys(["waitpid", "system", "read", "fsync"], "block"),
+    | dict.fromkeys(["waitpid", "wait4", "system", "read", "write", "fsync", "fdatasync"], "block"),
     "time": {"sleep": "block"},
-    "select": dict.fromkeys(["select", "epoll.poll"], "block"),
+    "select": dict.fromkeys(["select", "epoll.poll", "poll().poll"], "block"),
+    "fcntl": dict.fromkeys(["flock", "lockf"], "block"),
+    # Buffered files call these only when they go to the system.
+    "_io": dict.fromkeys(["FileIO.readinto", "FileIO.write"], "block"),
     "_queue": {"SimpleQueue.get": "block"},
-    "_thread": dict.fromkeys(["LockType.acquire", "RLock.acquire"], "block")
+    "_thread": dict.fromkeys(["LockType.acquire", "RLock.acquire", "_ThreadHandle.join"], "block")
     | dict.fromkeys(["LockType.__enter__", "RLock.__enter__"], "lock"),
     "_socket": dict.fromkeys(["getaddrinfo", "socket.connect", "socket._accept"], "block")
-    | dict.fromkeys(["socket.recv", "socket.recv_into", "socket.sendall"], "block"),
-    "_ssl": dict.fromkeys(["_SSLSocket.read", "_SSLSocket.do_handshake"], "block"),
+    | dict.fromkeys(["socket.recv", "socket.recv_into", "socket.recvfrom"], "block")
+    | dict.fromkeys(["socket.send", "socket.sendall", "gethostbyname"], "block"),
+    "_ssl": dict.fromkeys(["_SSLSocket.read", "_SSLSocket.write", "_SSLSocket.do_handshake"], "block"),
     "_sqlite3": dict.fromkeys(["Connection.execute", "Connection.commit", "Cursor.execute"], "block"),
+    "psycopg2._psycopg": dict.fromkeys(
+        ["cursor.execute", "cursor.executemany", "connection.commit"], "block"
+    ),
 }
 
 _LOOP = {
@@ -50,6 +57,7 @@ FUNCTIONS = {
     },
     "uvloop": {f"Loop.{name}": role for name, role in (_LOOP | {"call_later": ("later", 2)}).items()},
     "concurrent.futures.thread": {"ThreadPoolExecutor.submit": ("handoff", 1)},
+    "psycopg.connection": {"Connection.wait": ("block", 0)},
     "anyio.to_thread": {"run_sync": ("handoff", 0)},
 }
 
@@ -59,6 +67,10 @@ _replaced: "list[tuple[Any, str, object, object]]" = []
 
 def _owner(module: "ModuleType", path: str) -> "tuple[Any, str]":
     holder, _, attribute = path.rpartition(".")
+    if holder == "poll()":  # The module does not show this type. gevent's stand-in is not to be called.
+        make = vars(module).get("poll")
+        is_builtin = type(make) is type(len)
+        return (type(make()) if make and is_builtin else None), attribute
     return (vars(module).get(holder) if holder else module), attribute
 
 

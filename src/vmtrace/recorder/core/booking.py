@@ -163,6 +163,7 @@ def book_off_cpu(thread: ThreadRef, now: i64, cause: u32) -> i64:
     cpu_ns: i64 = read_clock(thread.cpu_clock)
     off_cpu: i64 = min(elapsed, now - thread.sampled_at - to_ticks(cpu_ns - thread.cpu_ns))
     thread.sampled_at = now
+    thread.in_known_calls = 0
     thread.cpu_ns = cpu_ns
     if not FREE_THREADED:
         note_cpu_use(thread, now, cpu_ns)

@@ -1,24 +1,26 @@
-"""Remember, for each cause of an event's time, its largest single contributor."""
+"""Remember, for each cause of an event's time, the line or the other work that had most to do with it."""
 
 import cython
 from cython.cimports.vmtrace.recorder.core.layout import (
     CAUSE_BLOCKING,
     CAUSE_GC,
     CAUSE_PYTHON,
-    CAUSE_STALLED,
     NAME_GENERATION_0,
     ORIGIN_USER,
+    SUMMED_CULPRITS,
     CallRef,
     Culprit,
     CulpritRef,
+    NameRef,
     Site,
+    TallyRef,
     ThreadRef,
 )
 from cython.cimports.vmtrace.recorder.core.process import REMEMBERED_PAUSES, PauseRef
 from cython.cimports.vmtrace.recorder.core.system import i64, memset, u32, u64
 
 from vmtrace.recorder.core.dumps import can_be_python_culprit, culprit_slot
-from vmtrace.recorder.core.names import published, user_site
+from vmtrace.recorder.core.names import MAX_FRAMES_SEARCHED, published, user_site
 from vmtrace.recorder.core.state import spool, state
 
 
@@ -40,41 +42,74 @@ def placed_at(culprit: Culprit, site: Site) -> Culprit:
 
 
 @cython.cfunc
-def blame(thread: ThreadRef, culprit: Culprit) -> cython.void:
-    slot: CulpritRef = culprit_slot(thread.tally.culprits, culprit.cause)
+def add_up(tally: TallyRef, culprit: Culprit) -> cython.void:
+    """Many short waits in one place outweigh a longer one. A new place takes over the smallest sum."""
+    entry: CulpritRef = tally.sums
+    position: u32
+    for position in range(SUMMED_CULPRITS):
+        other: CulpritRef = tally.sums + position
+        is_same_place: cython.bint = other.function == culprit.function and other.line == culprit.line
+        if is_same_place and other.cause == culprit.cause and other.what == culprit.what:
+            culprit.ticks += other.ticks
+            entry = other
+            break
+        if other.ticks < entry.ticks:
+            entry = other
+    entry[0] = culprit
+    keep_if_largest(tally, culprit)
+
+
+@cython.cfunc
+@cython.inline
+def keep_if_largest(tally: TallyRef, culprit: Culprit) -> cython.void:
+    slot: CulpritRef = culprit_slot(tally.culprits, culprit.cause)
     if culprit.ticks > slot.ticks:
         slot[0] = culprit
-    if culprit.cause > CAUSE_STALLED and culprit.ticks > thread.work.culprit.ticks:
+
+
+@cython.cfunc
+def blame(thread: ThreadRef, culprit: Culprit) -> cython.void:
+    """The thread's own doing, which may also be what other work is waiting for."""
+    add_up(thread.tally, culprit)
+    if culprit.ticks > thread.work.culprit.ticks:
         thread.work.culprit = culprit
+
+
+@cython.cfunc
+def running_function(thread: ThreadRef, cause: u32, ticks: i64) -> Culprit:
+    """The top of the shadow stack. If that is not the user's, it is named along with its caller that is."""
+    culprit: Culprit = new_culprit(cause, ticks, 0)
+    call: CallRef = thread.top
+    lowest: CallRef = thread.top - min(thread.top - thread.stack, MAX_FRAMES_SEARCHED)
+    while call != lowest and call.edge.callee and call.edge.callee.origin != ORIGIN_USER:
+        call -= 1
+    if call != thread.top and call.edge.callee and call.edge.callee.origin == ORIGIN_USER:
+        culprit.what = thread.top.edge.callee_name
+    else:
+        call = thread.top
+    if call.edge.callee:
+        culprit.function = call.edge.callee_name
+        culprit.line = call.edge.callee.line
+    return culprit
 
 
 @cython.cfunc
 def blame_blocking(thread: ThreadRef, ticks: i64) -> cython.void:
     thread.work.blocking += ticks
-    if ticks <= min(thread.tally.culprits[CAUSE_BLOCKING].ticks, thread.work.culprit.ticks):
-        return
-    culprit: Culprit = new_culprit(CAUSE_BLOCKING, ticks, published(thread.blocked_in))
-    if thread.blocked_in:
-        culprit = placed_at(culprit, user_site())
-    elif thread.top.edge.callee and thread.top.edge.callee.file_length:
-        culprit.function = thread.top.edge.callee_name
-        culprit.line = thread.top.edge.callee.line
-    elif thread.top.edge.callee:
-        culprit = placed_at(culprit, user_site())
-        culprit.what = thread.top.edge.callee_name
-    blame(thread, culprit)
+    running: NameRef = thread.top.edge.callee
+    native: NameRef = thread.blocked_in or (running if running and not running.file_length else cython.NULL)
+    if native:
+        blame(thread, placed_at(new_culprit(CAUSE_BLOCKING, ticks, published(native)), user_site()))
+    else:
+        blame(thread, running_function(thread, CAUSE_BLOCKING, ticks))
 
 
 @cython.cfunc
 def blame_library_call(thread: ThreadRef, ticks: i64) -> cython.void:
     """Note which of the user's functions made this long call, in case it turns out to be the hottest."""
-    call: CallRef = thread.top
-    while call.edge.callee and call.edge.callee.origin != ORIGIN_USER and call != thread.stack:
-        call -= 1
-    if call != thread.top and call.edge.callee and can_be_python_culprit(thread.top.edge.callee):
-        culprit: Culprit = new_culprit(CAUSE_PYTHON, ticks, thread.top.edge.callee_name)
-        culprit.function = call.edge.callee_name
-        thread.tally.culprits[CAUSE_PYTHON] = culprit
+    culprit: Culprit = running_function(thread, CAUSE_PYTHON, ticks)
+    if culprit.what and can_be_python_culprit(thread.top.edge.callee):
+        keep_if_largest(thread.tally, culprit)
 
 
 @cython.cfunc
@@ -128,6 +163,6 @@ def blame_pauses(thread: ThreadRef, start: i64, end: i64) -> cython.void:
             culprit: Culprit = new_culprit(CAUSE_GC, overlap, NAME_GENERATION_0 + min(pause.generation, 2))
             culprit.event = pause.event
             culprit.tid = pause.tid
-            blame(thread, placed_at(culprit, pause.site))
+            keep_if_largest(thread.tally, placed_at(culprit, pause.site))
         age += 1
         pause = pause_since(age, start)

@@ -4,13 +4,11 @@ import cython
 from cython.cimports.vmtrace.recorder.core.interpreter import start_the_world, stop_the_world
 from cython.cimports.vmtrace.recorder.core.layout import (
     CAUSE_PYTHON,
-    CAUSES,
     KIND_STARTUP,
     NAME_EXECUTION,
     NAME_NESTED,
     PHASE_ASYNC,
     PHASE_COMPLETE,
-    CulpritRef,
     NameRef,
     Place,
     RowRef,
@@ -21,8 +19,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
 from cython.cimports.vmtrace.recorder.core.system import i64, u32
 
 from vmtrace.recorder.core.booking import book, book_wait
-from vmtrace.recorder.core.culprits import new_culprit, placed_at
-from vmtrace.recorder.core.dumps import culprit_slot
+from vmtrace.recorder.core.culprits import add_up, new_culprit, placed_at
 from vmtrace.recorder.core.edges import note_startup_of_edges
 from vmtrace.recorder.core.names import published, user_site
 from vmtrace.recorder.core.places import cut_outside_time, home_tally, inner_place, move, new_serial, nowhere
@@ -182,9 +179,8 @@ def close_timer(thread: ThreadRef, scope: Scope, is_own: cython.bint) -> cython.
     if tally:
         stop_waiting_in(tally, name.id, scope.before.counter.id)
     if thread.place.serial == place.serial:
-        slot: CulpritRef = culprit_slot(thread.tally.culprits, CAUSES)
-        if is_own and now - scope.start > max(slot.ticks, state.long_ticks):
-            slot[0] = placed_at(new_culprit(name.id, now - scope.start, 0), user_site())
+        if is_own and now - scope.start > state.long_ticks:
+            add_up(thread.tally, placed_at(new_culprit(name.id, now - scope.start, 0), user_site()))
         move(thread, scope.before, now)
     in_order: cython.bint = ends_in_order(thread, scope)
     if state.timers and passes_filters(thread, name, now - scope.start):

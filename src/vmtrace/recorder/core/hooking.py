@@ -10,6 +10,7 @@ from cython.cimports.vmtrace.recorder.core.interpreter import (
     Py_NewRef,
     Py_None,
     Py_TYPE,
+    PyCode_Check,
     PyDescr_TYPE,
     PyFloat_AS_DOUBLE,
     PyFloat_CheckExact,
@@ -52,10 +53,11 @@ from vmtrace.recorder.core.compiling import (
 )
 from vmtrace.recorder.core.lifecycle import checkpoint
 from vmtrace.recorder.core.marks import count_lost, name_track
-from vmtrace.recorder.core.names import name_of_native
+from vmtrace.recorder.core.names import name_of_code, name_of_native
 from vmtrace.recorder.core.places import move
 from vmtrace.recorder.core.proxies import (
     BuiltinPatch,
+    Hook,
     Proxy,
     call_original,
     callback,
@@ -108,14 +110,17 @@ def begin_blocking() -> i64:
 
 @cython.cfunc
 @cython.inline
-def end_blocking(patch: PatchRef, start: i64) -> cython.void:
+def end_blocking(name: NameRef, start: i64) -> cython.void:
     """Names the line that blocked, with or without function stats."""
     thread: ThreadRef = joined_thread()
     if thread and start:
         thread.may_block = False
         now: i64 = ticks_now()
-        if now - start > state.long_ticks:
-            thread.blocked_in = patch.name
+        thread.in_known_calls += now - max(start, thread.sampled_at)
+        # Short calls count too, when they fill most of a long stretch. The last stands for them all.
+        unsampled: i64 = now - thread.sampled_at
+        if unsampled > state.long_ticks and 2 * thread.in_known_calls > unsampled:
+            thread.blocked_in = name
             book(thread, now)
             thread.blocked_in = cython.NULL
 
@@ -125,7 +130,15 @@ def blocking_call(builtin: Raw, arguments: RawArray, count: cython.size_t, keywo
     patch: PatchRef = patch_of(builtin)
     start: i64 = begin_blocking()
     result: Raw = patch.original(builtin, arguments, count, keywords)
-    end_blocking(patch, start)
+    end_blocking(patch.name, start)
+    return result
+
+
+@cython.cfunc
+def blocking_function(hook: Raw, arguments: RawArray, count: cython.size_t, keywords: Raw) -> Raw:
+    start: i64 = begin_blocking()
+    result: Raw = call_original(hook, arguments, count, keywords)
+    end_blocking(cython.cast(Hook, hook).name, start)
     return result
 
 
@@ -137,7 +150,7 @@ def entering_lock(lock: Raw, arguments: Raw, keywords: Raw) -> Raw:
         patch = patch.next
     start: i64 = begin_blocking()
     result: Raw = cython.cast(TupleCall, patch.original_definition.ml_meth)(lock, arguments, keywords)
-    end_blocking(patch, start)
+    end_blocking(patch.name, start)
     return result
 
 
@@ -250,6 +263,13 @@ def patch_builtin(builtin: object, role: str) -> BuiltinPatch | None:
 def hook_function(function: object, role: str, position: cython.Py_ssize_t) -> object:
     """A stand-in for `function`. If it schedules work, `position` is that of the callable it is given."""
     entry: Vectorcall = schedule_step
+    if role == "block":
+        code: object = getattr(function, "__code__", None)
+        if not PyCode_Check(cython.cast(Raw, code)):
+            return function
+        hook: Hook = new_hook(function, blocking_function, 0, 0)
+        hook.name = name_of_code(cython.cast(Raw, code))
+        return hook
     if role == "import":
         entry = timed_import
     elif role == "regex":

@@ -10,6 +10,7 @@ cdef enum:
     NATIVE_CACHE_SLOTS = 512
     REMEMBERED_STEPS = 16
     REMEMBERED_BURSTS = 8
+    SUMMED_CULPRITS = 8
 
 cdef enum:
     BLOCK_FREE = 1
@@ -271,6 +272,7 @@ ctypedef struct Tally:
     Table helped
     Culprit culprits[10]
     Culprit helped_culprits[10]
+    Culprit sums[8]
 ctypedef Tally* TallyRef
 
 # Where a thread's time is going. Each timer and event makes a new place, with a new serial.
@@ -369,6 +371,7 @@ ctypedef struct Thread:
     i64 noted_cpu_ns
     Burst bursts[8]
     u32 burst_count
+    i64 in_known_calls  # Since the last sample.
     NameRef blocked_in
     bint may_block
     # The event loop.

@@ -64,6 +64,7 @@ class Hook(Proxy):
 
     position: cython.Py_ssize_t
     kind: u32
+    name: NameRef
 
     def __get__(self, instance: object, owner: object) -> object:
         return self if instance is None else PyMethod_New(self, instance)

@@ -23,7 +23,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
 )
 from cython.cimports.vmtrace.recorder.core.system import i64, u32
 
-from vmtrace.recorder.core.culprits import blame, new_culprit, paused_between, placed_at
+from vmtrace.recorder.core.culprits import keep_if_largest, new_culprit, paused_between, placed_at
 from vmtrace.recorder.core.names import site_from
 from vmtrace.recorder.core.state import MILLISECOND, lock, read_clock, spool, to_ticks, unlock
 
@@ -73,7 +73,7 @@ def what_held_up(thread: ThreadRef, start: i64, end: i64, stalled: i64) -> Culpr
 def blame_loop(thread: ThreadRef, start: i64, end: i64, stalled: i64) -> cython.void:
     culprit: Culprit = what_held_up(thread, start, end, stalled)
     culprit.bound = thread.ready_is_bound
-    blame(thread, culprit)
+    keep_if_largest(thread.tally, culprit)
 
 
 @cython.cfunc
@@ -171,4 +171,4 @@ def blame_gil(thread: ThreadRef, since: i64, now: i64, stalled: i64) -> cython.v
         culprit = with_gil_holder(culprit, thread, since, now)
     if is_longest_of_run:
         waits.culprit = culprit
-    blame(thread, culprit)
+    keep_if_largest(thread.tally, culprit)

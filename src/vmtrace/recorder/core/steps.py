@@ -46,7 +46,13 @@ from cython.cimports.vmtrace.recorder.core.system import (
 )
 
 from vmtrace.recorder.core.calls import charge_top
-from vmtrace.recorder.core.culprits import blame, blame_pauses, new_culprit, paused_between, placed_at
+from vmtrace.recorder.core.culprits import (
+    blame_pauses,
+    keep_if_largest,
+    new_culprit,
+    paused_between,
+    placed_at,
+)
 from vmtrace.recorder.core.edges import end_epoch
 from vmtrace.recorder.core.names import name_by_id
 from vmtrace.recorder.core.places import end_stint, move, move_between_callbacks, nowhere
@@ -275,7 +281,7 @@ def run_handoff(proxy: Raw, arguments: RawArray, count: cython.size_t, keywords:
             add_time(cython.address(thread.tally.causes), CAUSE_GC, paused)
             blame_pauses(thread, since, now)
             add_time(cython.address(thread.tally.causes), CAUSE_STALLED, now - since - paused)
-            blame(thread, new_culprit(CAUSE_STALLED, now - since - paused, NAME_POOL))
+            keep_if_largest(thread.tally, new_culprit(CAUSE_STALLED, now - since - paused, NAME_POOL))
     result: Raw = call_original(proxy, arguments, count, keywords)
     thread = current_thread()
     if thread:

@@ -29,7 +29,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
 )
 from cython.cimports.vmtrace.recorder.core.system import i64, strstr, u32
 
-from vmtrace.recorder.core.culprits import new_culprit, placed_at
+from vmtrace.recorder.core.culprits import add_up, new_culprit, placed_at
 from vmtrace.recorder.core.marks import name_track
 from vmtrace.recorder.core.names import name_of_code
 from vmtrace.recorder.core.retention import write_mark
@@ -97,8 +97,8 @@ def blame_await(thread: ThreadRef, site: Site) -> cython.void:
     if site.function:
         waited: i64 = thread.tally.longest_wait
         thread.tally.longest_wait = 0
-        if waited > thread.tally.culprits[CAUSE_AWAIT].ticks:
-            thread.tally.culprits[CAUSE_AWAIT] = placed_at(new_culprit(CAUSE_AWAIT, waited, 0), site)
+        if waited:
+            add_up(thread.tally, placed_at(new_culprit(CAUSE_AWAIT, waited, 0), site))
 
 
 @cython.cfunc

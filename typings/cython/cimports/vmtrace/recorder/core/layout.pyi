@@ -10,6 +10,7 @@ FUNCTION_ROWS: int
 NATIVE_CACHE_SLOTS: int
 REMEMBERED_STEPS: int
 REMEMBERED_BURSTS: int
+SUMMED_CULPRITS: int
 BLOCK_FREE: int
 BLOCK_HEADER: int
 BLOCK_NAMES: int
@@ -238,6 +239,7 @@ class Tally(Pointee):
     helped: Table
     culprits: Culprit
     helped_culprits: Culprit
+    sums: Culprit
 TallyRef: TypeAlias = Tally
 class Place(Pointee):
     event: EventKey
@@ -324,6 +326,7 @@ class Thread(Pointee):
     noted_cpu_ns: int
     bursts: Burst
     burst_count: int
+    in_known_calls: int
     blocked_in: NameRef
     may_block: int
     loop_event: EventKey
