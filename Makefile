@@ -13,7 +13,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --only-binary duckdb
 COMPILED_SOURCES := $(shell find src -name '*.pxd' -o -name '*.h') $(shell grep -rlE '^(import|from) cython' src --include='*.py')
 
-.PHONY: demo test test-install sanitize build lint bench clean
+.PHONY: demo test test-install sanitize races build lint bench clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: build
@@ -45,6 +45,21 @@ sanitize:
 	ASAN_OPTIONS=detect_leaks=0:log_path=$(SANITIZED)/reports/address \
 	UBSAN_OPTIONS=print_stacktrace=1:log_path=$(SANITIZED)/reports/undefined \
 	$(BIN)/python -m pytest $(TESTS); status=$$?; ! grep -r '' reports && exit $$status
+
+# The stress test under GCC's ThreadSanitizer: make races PYTHON=python3.14t
+RACING := $(CURDIR)/build/racing
+races:
+	rm -rf $(RACING)/reports && mkdir -p $(RACING)/reports
+	git ls-files | tar -cf - -T - | tar -xf - -C $(RACING)
+	$(MAKE) -C $(RACING) PYTHON=$(PYTHON) VENV=$(VENV) $(VENV)/.group-test
+	$(CC) -fPIC -c tools/stopped_world.c -o $(RACING)/stopped_world.o
+	CFLAGS='-fsanitize=thread -finstrument-functions -fwrapv' \
+	LDFLAGS='$(RACING)/stopped_world.o -Wl,--wrap=_PyEval_StopTheWorld,--wrap=_PyEval_StartTheWorld' \
+	$(MAKE) -C $(RACING) PYTHON=$(PYTHON) VENV=$(VENV) build
+	cd $(RACING) && TSAN_OPTIONS=exitcode=0:history_size=4:log_path=$(RACING)/reports/thread \
+	setarch -R env LD_PRELOAD=$$($(CC) -print-file-name=libtsan.so) \
+	$(BIN)/python -m pytest tests/recorder/test_stress.py -k default
+	$(PYTHON) tools/own_races.py $(RACING)/reports
 
 build: $(VENV)/.built
 

@@ -261,7 +261,8 @@ def book_wait(thread: ThreadRef, tally: TallyRef, now: i64, ready: i64) -> cytho
         return
     row.count += counter == NAME_AWAIT
     ready = min(max(ready, start), now) if ready else now
-    tally.behind_loop += now - ready
+    if now > ready:
+        tally.behind_loop += now - ready
     paused: i64 = paused_between(ready, now, 0)
     add_time(cython.address(tally.causes), tally.waiting_timer or CAUSE_AWAIT, ready - start)
     add_time(cython.address(tally.causes), CAUSE_GC, paused)

@@ -244,21 +244,27 @@ def follow_collections(gc: "ModuleType") -> bool:
     if not own_callbacks:
         own_callbacks.append(callback(on_collection))
         PyObject_GC_UnTrack(cython.cast(Address, own_callbacks))
+    callbacks: list[Any] = gc.callbacks
     if find_gc_layout(gc):
-        program_callbacks = gc.callbacks
+        stop_the_world()
+        program_callbacks = callbacks
         gc_layout.callbacks[0] = Py_NewRef(cython.cast(Raw, own_callbacks))
+        start_the_world()
         return True
-    gc.callbacks.insert(0, own_callbacks[0])
+    callbacks.insert(0, own_callbacks[0])
     return False
 
 
 def stop_following_collections() -> None:
     """A finalizer may call this in the middle of a collection, whose marker is then left behind."""
+    was_private: cython.bint = gc_layout.callbacks != cython.NULL
+    stop_the_world()
     abandon_marker()
-    if gc_layout.callbacks:
+    if was_private:
         gc_layout.callbacks[0] = cython.cast(Raw, program_callbacks)
         gc_layout.callbacks = cython.NULL
-    elif own_callbacks:
+    start_the_world()
+    if not was_private and own_callbacks:
         gc_module.callbacks[:] = [it for it in gc_module.callbacks if it is not own_callbacks[0]]
 
 

@@ -50,7 +50,7 @@
 #endif
 
 /* What co_extra points to. CPython keeps the declaration private; `start` checks it. */
-typedef struct { Py_ssize_t size; void *slots[1]; } CodeSlots;
+typedef struct { Py_ssize_t size; uintptr_t slots[1]; } CodeSlots;
 
 #ifdef Py_GIL_DISABLED
 #include "internal/pycore_pystate.h"

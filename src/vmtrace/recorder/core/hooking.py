@@ -23,6 +23,8 @@ from cython.cimports.vmtrace.recorder.core.interpreter import (
     TupleCall,
     Vectorcall,
     current_frame,
+    start_the_world,
+    stop_the_world,
 )
 from cython.cimports.vmtrace.recorder.core.layout import (
     CAUSE_COMPILE,
@@ -163,7 +165,9 @@ def patch_lock(method: object, name: NameRef) -> BuiltinPatch:
         result.patch.definition.ml_meth = cython.cast(MethodEntry, entering_lock)
         result.patch.owner = PyDescr_TYPE(raw)
         result.patch.next = state.lock_patches
+        stop_the_world()
         state.lock_patches = result.patch
+        start_the_world()
     return result
 
 

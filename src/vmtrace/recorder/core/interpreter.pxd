@@ -1,5 +1,7 @@
 # What the core uses of CPython. `Raw` is a borrowed reference, on which nothing here raises.
 
+from libc.stdint cimport uintptr_t
+
 from vmtrace.recorder.core.system cimport Address, Chars, Literal, u32
 
 cdef extern from "Python.h":
@@ -115,7 +117,7 @@ cdef extern from "frames.h":
         pass
     ctypedef struct CodeSlots:
         Py_ssize_t size
-        Address slots[1]
+        uintptr_t slots[1]
     bint FREE_THREADED
     _PyInterpreterFrame* current_frame(PyThreadState* state)
     _PyInterpreterFrame* coroutine_frame(Raw coroutine)

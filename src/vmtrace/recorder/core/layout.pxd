@@ -1,7 +1,7 @@
 # The spool: a file of blocks, each of which says what it holds. The writer scans them and never
 # follows a pointer. Times are ticks of the recording's clock. Only the same build reads a spool.
 
-from vmtrace.recorder.core.system cimport Address, Chars, Indexes, Literal, i64, shared_i64, u32, u64
+from vmtrace.recorder.core.system cimport Address, Chars, Indexes, Literal, i64, shared_i64, shared_u32, u32, u64
 
 cdef enum:
     SPOOL_VERSION = 1
@@ -109,7 +109,8 @@ ctypedef struct Block:
     u64 owner
     u64 sequence
     Block* next
-    i64 padding[3]
+    shared_i64 open_event  # Its id. Any thread may look, also after the block has gone to another use.
+    i64 padding[2]
 ctypedef Block* BlockRef
 
 # Followed by JSON that describes the process and the settings.
@@ -134,7 +135,7 @@ ctypedef struct Name:
     Name* next
     u64 hash
     u32 id
-    u32 session
+    shared_u32 session
     u32 origin
     u32 line
     u32 length
@@ -245,6 +246,7 @@ ctypedef struct EventKey:
     Address tally
     u64 id
     u32 session
+    u32 tid
 
 # The tables of a dump that is still open.
 ctypedef struct Tally:
@@ -252,7 +254,7 @@ ctypedef struct Tally:
     u64 serial
     i64 start
     i64 suspended_at
-    i64 behind_loop
+    shared_i64 behind_loop
     i64 longest_wait
     i64 queued
     Address home

@@ -260,26 +260,30 @@ def replace_text(text: TextRef, content: bytes) -> None:
 
 def choose_categories(categories: "Any", slices: "Any") -> None:
     """Also called while recording, when a nested recording wants more."""
-    replace_text(cython.address(state.included), b"".join([text.encode() + b"\0" for text in slices.include]))
-    replace_text(cython.address(state.excluded), b"".join([text.encode() + b"\0" for text in slices.exclude]))
-    state.min_slice_ns = slices.min_duration_ns
-    state.max_depth = slices.max_depth or 1 << 60
-    functions: cython.bint = "functions" in categories
-    timers: cython.bint = "timers" in categories
+    included: bytes = b"".join([text.encode() + b"\0" for text in slices.include])
+    excluded: bytes = b"".join([text.encode() + b"\0" for text in slices.exclude])
+    min_slice_ns: i64 = slices.min_duration_ns
+    max_depth: i64 = slices.max_depth or 1 << 60
+    wanted: frozenset[str] = frozenset(categories)
+    functions: cython.bint = "functions" in wanted
     stop_the_world()
     lock()
     if state.active and functions != state.functions:
         book_all_threads(True)
+    replace_text(cython.address(state.included), included)
+    replace_text(cython.address(state.excluded), excluded)
+    state.min_slice_ns = min_slice_ns
+    state.max_depth = max_depth
     state.functions = functions
-    state.timers = timers
-    unlock()
-    start_the_world()
-    state.runtime_stats = "runtime_stats" in categories
+    state.native = functions and "native" in wanted
+    state.timers = "timers" in wanted
+    state.runtime_stats = "runtime_stats" in wanted
+    state.gc = "gc" in wanted
+    state.compile = "compile" in wanted
     if state.active:
         spool.header.has_counters = state.runtime_stats
-    state.gc = "gc" in categories
-    state.compile = "compile" in categories
-    state.native = functions and "native" in categories
+    unlock()
+    start_the_world()
 
 
 def open_recording(
@@ -294,10 +298,12 @@ def open_recording(
     state.runtime_stats = "runtime_stats" in settings.categories
     state.switch_interval_ns = cython.cast(i64, switch_interval * 1e9)
     task_tracks.clear()
+    stop_the_world()
     lock()
     opened: cython.bint = open_spool()
     error: cython.int = errno
     unlock()
+    start_the_world()
     if not opened:
         raise OSError(error, strerror(error).decode(errors="replace"))
     state.code_watcher = watch_code(cython.cast(Address, on_code_event))

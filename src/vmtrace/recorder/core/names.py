@@ -54,10 +54,12 @@ from cython.cimports.vmtrace.recorder.core.system import (
     fnmatch,
     free,
     i64,
+    load_word,
     memcmp,
     memcpy,
     order_writes,
     rarely,
+    store_word,
     strlen,
     strncmp,
     strstr,
@@ -263,8 +265,14 @@ def name_new_code(code: Raw) -> NameRef:
         origin = origin_of_file(text.data + file_start)
         text.length -= 1
     name: NameRef = end_name(origin, fields.co_firstlineno)
-    if set_code_slot(code, state.code_slot, name):
+    # The interpreter makes room, but its own store would not publish the name to other threads.
+    if set_code_slot(code, state.code_slot, cython.NULL):
         PyErr_Clear()
+    else:
+        store_word(
+            cython.cast(CodeSlotsRef, fields.co_extra).slots + state.code_slot,
+            cython.cast(cython.size_t, name),
+        )
     unlock()
     return name
 
@@ -273,9 +281,10 @@ def name_new_code(code: Raw) -> NameRef:
 @cython.inline
 def name_of_code(code: Raw) -> NameRef:
     extra: CodeSlotsRef = cython.cast(CodeSlotsRef, cython.cast(CodeRef, code).co_extra)
-    if rarely(not extra or extra.size <= state.code_slot or not extra.slots[state.code_slot]):
+    if rarely(not extra or extra.size <= state.code_slot):
         return name_new_code(code)
-    return cython.cast(NameRef, extra.slots[state.code_slot])
+    name: NameRef = cython.cast(NameRef, load_word(extra.slots + state.code_slot))
+    return name_new_code(code) if rarely(not name) else name
 
 
 @cython.cfunc

@@ -60,8 +60,8 @@ def inner_place(thread: ThreadRef, counter: NameRef, cause: u32) -> Place:
 @cython.inline
 def home_tally(thread: ThreadRef, key: EventKey) -> TallyRef:
     """The event's tally, if it is open and this is its own thread."""
-    tally: TallyRef = live_tally(key)
-    return tally if tally and tally.home == thread and tally.tid == thread.tid else cython.NULL
+    tally: TallyRef = live_tally(key) if key.tid == thread.tid else cython.NULL
+    return tally if tally and tally.home == thread else cython.NULL
 
 
 @cython.cfunc

@@ -26,6 +26,7 @@ THREAD_LOCAL Local this_thread;
 
 /* For what one thread writes while others, with no GIL and no lock, read it. */
 typedef _Atomic int64_t shared_i64;
+typedef _Atomic uint32_t shared_u32;
 typedef _Atomic double shared_double;
 
 #define thread_token() ((uintptr_t)&this_thread)

@@ -7,7 +7,7 @@ from vmtrace.recorder.core.layout cimport (
     BlockRef, HeaderRef, NameRef, NameSlots, Row, Site, Table, TallyRef, Text, ThreadRef
 )
 from vmtrace.recorder.core.system cimport (
-    Address, Chars, i64, pthread_key_t, pthread_mutex_t, shared_double, shared_i64, u32, u64
+    Address, Chars, i64, pthread_key_t, pthread_mutex_t, shared_double, shared_i64, shared_u32, u32, u64
 )
 
 cdef enum:
@@ -93,13 +93,13 @@ ctypedef struct Spool:
 
 ctypedef struct State:
     # Read on every call, and rarely written.
-    u32 session
+    shared_u32 session
     u32 clock
     i64 long_ticks
     Py_ssize_t code_slot
     bint timers
-    bint active
-    bint forked
+    shared_u32 active
+    shared_u32 forked
     bint runtime_stats
     bint gc
     bint compile

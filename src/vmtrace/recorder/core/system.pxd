@@ -65,6 +65,7 @@ cdef extern from "<errno.h>":
 
 cdef extern from "platform.h":
     ctypedef i64 shared_i64
+    ctypedef u32 shared_u32
     ctypedef double shared_double
     ctypedef unsigned long pthread_key_t
     ctypedef struct pthread_mutex_t:

@@ -19,7 +19,6 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     LOST_OLDEST_RECORDS,
     NAME_GIL,
     PHASE_DUMP,
-    Block,
     BlockRef,
     Culprit,
     CulpritRef,
@@ -34,7 +33,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     TextRef,
     ThreadRef,
 )
-from cython.cimports.vmtrace.recorder.core.system import Chars, i64, memcpy, memset, order_writes, u32, u64
+from cython.cimports.vmtrace.recorder.core.system import i64, memcpy, memset, order_writes, u32, u64
 
 from vmtrace.recorder.core.blocks import free_block, new_block
 from vmtrace.recorder.core.culprits import new_culprit
@@ -81,7 +80,7 @@ def new_tally(thread: ThreadRef, kind: u32, now: i64) -> TallyRef:
         start_table(cython.address(tally.causes), BLOCK_CAUSES, serial)
         start_table(cython.address(tally.helped), BLOCK_HELPED, serial)
         if kind < KIND_SCRIPT:
-            tally.summary.id = spool.salt + serial
+            block.open_event = tally.summary.id = spool.salt + serial
             tally.older = spool.newest_event
             if tally.older:
                 tally.older.newer = tally
@@ -108,10 +107,18 @@ def set_label(tally: TallyRef, text: TextRef, label_length: u32) -> cython.void:
 
 @cython.cfunc
 @cython.inline
+def block_of(tally: TallyRef) -> BlockRef:
+    return cython.cast(BlockRef, tally) - 1
+
+
+@cython.cfunc
+@cython.inline
 def live_tally(key: EventKey) -> TallyRef:
     """The event's tally, unless it has ended. Away from the event's own thread, hold the lock."""
     tally: TallyRef = cython.cast(TallyRef, key.tally)
-    return tally if key.session == spool.session and tally and tally.summary.id == key.id else cython.NULL
+    if key.session != spool.session or not tally:
+        return cython.NULL
+    return tally if cython.cast(u64, block_of(tally).open_event) == key.id else cython.NULL
 
 
 @cython.cfunc
@@ -121,6 +128,7 @@ def key_of(tally: TallyRef) -> EventKey:
     key.tally = tally
     key.id = tally.summary.id
     key.session = spool.session
+    key.tid = tally.tid
     return key
 
 
@@ -270,8 +278,8 @@ def close_tally(thread: ThreadRef, tally: TallyRef, end: i64) -> cython.void:
             tally.newer.older = tally.older
         else:
             spool.newest_event = tally.older
-    tally.summary.id = 0
-    free_block(cython.cast(BlockRef, cython.cast(Chars, tally) - cython.sizeof(Block)))
+    block_of(tally).open_event = tally.summary.id = 0
+    free_block(block_of(tally))
     free_block(tally.label)
     free_table(cython.address(tally.counters))
     free_table(cython.address(tally.functions))

@@ -3,7 +3,7 @@ from typing import Any, TypeAlias
 
 from cython import Pointee
 
-from cython.cimports.vmtrace.recorder.core.system import Address, Chars, Indexes, Literal, i64, shared_i64, u32, u64
+from cython.cimports.vmtrace.recorder.core.system import Address, Chars, Indexes, Literal, i64, shared_i64, shared_u32, u32, u64
 SPOOL_VERSION: int
 CHUNK_BYTES: int
 FUNCTION_ROWS: int
@@ -96,6 +96,7 @@ class Block(Pointee):
     owner: int
     sequence: int
     next: Block
+    open_event: int
     padding: Any
 BlockRef: TypeAlias = Block
 class Header(Pointee):
@@ -214,6 +215,7 @@ class EventKey(Pointee):
     tally: Address
     id: int
     session: int
+    tid: int
 class Tally(Pointee):
     summary: Summary
     serial: int

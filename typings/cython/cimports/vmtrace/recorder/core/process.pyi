@@ -5,7 +5,7 @@ from cython import Pointee
 
 from cython.cimports.vmtrace.recorder.core.interpreter import PyMethodDef, Raw, TypeRef, Vectorcall
 from cython.cimports.vmtrace.recorder.core.layout import BlockRef, HeaderRef, NameRef, NameSlots, Row, Site, Table, TallyRef, Text, ThreadRef
-from cython.cimports.vmtrace.recorder.core.system import Address, Chars, i64, pthread_key_t, pthread_mutex_t, shared_double, shared_i64, u32, u64
+from cython.cimports.vmtrace.recorder.core.system import Address, Chars, i64, pthread_key_t, pthread_mutex_t, shared_double, shared_i64, shared_u32, u32, u64
 CYCLE_CLOCK: int
 MONOTONIC_CLOCK: int
 FAKE_CLOCK: int

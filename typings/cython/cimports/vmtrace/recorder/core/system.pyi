@@ -48,6 +48,7 @@ def fnmatch(_0: Literal, _1: Literal, _2: int) -> int: ...
 def isfinite(_0: float) -> int: ...
 errno: int
 shared_i64: TypeAlias = int
+shared_u32: TypeAlias = int
 shared_double: TypeAlias = float
 pthread_key_t: TypeAlias = int
 class pthread_mutex_t(Pointee):
