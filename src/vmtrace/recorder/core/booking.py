@@ -23,6 +23,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
 )
 from cython.cimports.vmtrace.recorder.core.system import (
     CLOCK_PROCESS_CPUTIME_ID,
+    CLOCK_THREAD_CPUTIME_ID,
     O_CLOEXEC,
     O_RDONLY,
     Chars,
@@ -54,6 +55,8 @@ from vmtrace.recorder.core.tables import add_time, table_row
 
 # Less than this off the CPU is an interrupt, or the error of the two clocks.
 NOISE_NS = cython.declare(i64, 30_000)
+# Where a sample seldom changes anything, it waits for this many long stretches.
+PATIENCE = cython.declare(i64, 8)
 
 
 @cython.cfunc
@@ -160,14 +163,14 @@ def book_off_cpu(thread: ThreadRef, now: i64, cause: u32) -> i64:
     """Book the stretch's time off the CPU to its causes, and return what is left for `cause`."""
     tally: TallyRef = thread.tally
     elapsed: i64 = now - thread.since
-    cpu_ns: i64 = read_clock(thread.cpu_clock)
+    is_own: cython.bint = this_thread.thread == thread
+    cpu_ns: i64 = read_clock(CLOCK_THREAD_CPUTIME_ID if is_own else thread.cpu_clock)  # The quicker name.
     off_cpu: i64 = min(elapsed, now - thread.sampled_at - to_ticks(cpu_ns - thread.cpu_ns))
     thread.sampled_at = now
     thread.in_known_calls = 0
     thread.cpu_ns = cpu_ns
     if not FREE_THREADED:
         note_cpu_use(thread, now, cpu_ns)
-    is_own: cython.bint = this_thread.thread == thread
     if off_cpu < to_ticks(NOISE_NS) or cause == CAUSE_GC or not cpu_ns:
         if is_own and now - thread.others_sampled_at > to_ticks(5 * MILLISECOND):
             sample_scheduler(thread, now)
@@ -228,7 +231,14 @@ def book_long_stretch(thread: ThreadRef, now: i64, counter: u32, cause: u32) -> 
 
 
 @cython.cfunc
+@cython.inline
 def book(thread: ThreadRef, now: i64) -> cython.void:
+    book_sampling(thread, now, state.long_ticks)
+
+
+@cython.cfunc
+def book_sampling(thread: ThreadRef, now: i64, interval: i64) -> cython.void:
+    """Ask the scheduler if it was last asked over `interval` ago."""
     elapsed: i64 = now - thread.since
     if elapsed <= 0:
         return
@@ -237,7 +247,7 @@ def book(thread: ThreadRef, now: i64) -> cython.void:
     cause: u32 = thread.place.cause
     if cause == CAUSE_AWAIT and tally.waiting_timer:
         counter = cause = tally.waiting_timer
-    if rarely(now - thread.sampled_at > state.long_ticks or thread.blocked_in != cython.NULL):
+    if rarely(now - thread.sampled_at > interval or thread.blocked_in != cython.NULL):
         book_long_stretch(thread, now, counter, cause)
     else:
         add_time(cython.address(tally.counters), counter, elapsed)

@@ -73,7 +73,7 @@ from vmtrace.recorder.core.collector_output import (
     write_utilization,
 )
 from vmtrace.recorder.core.collector_phases import abandon_marker
-from vmtrace.recorder.core.compiling import put_origin, start_timing, stop_timing
+from vmtrace.recorder.core.compiling import start_timing, stop_timing
 from vmtrace.recorder.core.culprits import remember_pause
 from vmtrace.recorder.core.names import user_site
 from vmtrace.recorder.core.proxies import callback
@@ -81,7 +81,7 @@ from vmtrace.recorder.core.retention import write_mark
 from vmtrace.recorder.core.slices import current_track
 from vmtrace.recorder.core.state import calibrate, lock, spool, state, ticks_now, to_ns, unlock
 from vmtrace.recorder.core.tables import add_count
-from vmtrace.recorder.core.text import clear_text, put
+from vmtrace.recorder.core.text import clear_text, put, put_field, put_site
 from vmtrace.recorder.core.threads import joined_thread
 
 if TYPE_CHECKING:
@@ -177,7 +177,9 @@ def end_collection() -> cython.void:
     if state.gc:
         text: TextRef = clear_text(cython.address(thread.text))
         put_pause(text, pause, tracer)
-        put_origin(thread, text, site)
+        put_site(text, b',"site":', site)
+        if thread.tally.summary.id:
+            put_field(text, b',"event":', thread.tally.summary.id)
         put(text, b"}")
         record: RecordRef = write_mark(thread, PHASE_COMPLETE, current_track(thread), collection.start, now)
         if record and not FREE_THREADED:

@@ -23,10 +23,12 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     CAUSE_COMPILE,
     CAUSE_IMPORT,
     CAUSE_REGEX,
+    NAME_CLASS_CREATE,
     NAME_COMPILE_EVAL,
     NAME_REGEX,
     ORIGIN_COUNTER,
-    PHASE_COMPLETE,
+    PHASE_COMPILE,
+    Compiled,
     NameRef,
     Site,
     TextRef,
@@ -35,7 +37,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     TimingRef,
 )
 from cython.cimports.vmtrace.recorder.core.process import REMEMBERED_PATTERNS, PatchRef
-from cython.cimports.vmtrace.recorder.core.system import i64, u32, u64
+from cython.cimports.vmtrace.recorder.core.system import Literal, i64, memset, u32, u64
 
 from vmtrace.recorder.core.call_hooks import update_frame_hook
 from vmtrace.recorder.core.culprits import blame, new_culprit, placed_at
@@ -47,7 +49,7 @@ from vmtrace.recorder.core.retention import write_mark
 from vmtrace.recorder.core.slices import current_track
 from vmtrace.recorder.core.state import state, ticks_now
 from vmtrace.recorder.core.tables import add_count
-from vmtrace.recorder.core.text import clear_text, put, put_field, put_name, put_site
+from vmtrace.recorder.core.text import clear_text, put, put_bytes
 from vmtrace.recorder.core.threads import current_thread, joined_thread
 
 
@@ -77,21 +79,22 @@ def stop_timing(timing: TimingRef, now: i64) -> ThreadRef:
 
 
 @cython.cfunc
-def put_origin(thread: ThreadRef, text: TextRef, site: Site) -> cython.void:
-    """Append the keys that say where something happened, each after a comma."""
-    put_site(text, b',"site":', site)
-    if thread.tally.summary.id:
-        put_field(text, b',"event":', thread.tally.summary.id)
+def new_compiled(thread: ThreadRef, name: u32, site: Site) -> Compiled:
+    compiled = cython.declare(Compiled)
+    memset(cython.address(compiled), 0, cython.sizeof(Compiled))
+    compiled.event = thread.tally.summary.id
+    compiled.name = name
+    compiled.function = published(site.function)
+    compiled.line = site.line
+    return compiled
 
 
 @cython.cfunc
-def close_arguments(text: TextRef, first_comma: cython.size_t) -> cython.void:
-    """Turn the keys appended since `first_comma` into an object."""
-    if text.length > first_comma:
-        text.data[first_comma] = 123
-        put(text, b"}")
-    else:
-        put(text, b"{}")
+def write_compiled(thread: ThreadRef, compiled: Compiled, start: i64, end: i64) -> cython.void:
+    text: TextRef = clear_text(cython.address(thread.text))
+    put(text, b'"cat":"compile",')
+    put_bytes(text, cython.cast(Literal, cython.address(compiled)), cython.sizeof(Compiled))
+    write_mark(thread, PHASE_COMPILE, current_track(thread), start, end)
 
 
 @cython.cfunc
@@ -101,29 +104,18 @@ def finish_compiling(timing: TimingRef, failed: cython.bint) -> cython.void:
     if not thread:
         return
     site: Site = user_site()
-    indirect: cython.bint = timing.cause == CAUSE_IMPORT and called_through_library()
     if timing.before.cause > timing.cause:
         what: u32 = timing.counter.id
         blame(thread, placed_at(new_culprit(timing.cause, now - timing.start, what), site))
     if not state.compile:
         return
-    text: TextRef = clear_text(cython.address(thread.text))
-    put(text, b'"cat":"compile","name":')
-    put_name(text, timing.counter)
-    put(text, b',"args":')
-    first_comma: cython.size_t = text.length
-    put_origin(thread, text, site)
+    compiled: Compiled = new_compiled(thread, timing.counter.id, site)
     if CAUSE_IMPORT <= timing.before.cause <= CAUSE_REGEX:
-        put(text, b',"within":')
-        put_name(text, timing.before.counter)
-    if failed:
-        put(text, b',"failed":true')
-    if indirect:
-        put(text, b',"indirect":true')
-    if timing.repeat:
-        put(text, b',"repeat":true')
-    close_arguments(text, first_comma)
-    write_mark(thread, PHASE_COMPLETE, current_track(thread), timing.start, now)
+        compiled.within = timing.before.counter.id
+    compiled.failed = failed
+    compiled.indirect = timing.cause == CAUSE_IMPORT and called_through_library()
+    compiled.repeat = timing.repeat
+    write_compiled(thread, compiled, timing.start, now)
 
 
 @cython.cfunc
@@ -236,10 +228,5 @@ def noted_class(builtin: Raw, arguments: RawArray, count: cython.size_t, keyword
     result: Raw = patch_of(builtin).original(builtin, arguments, count, keywords)
     thread: ThreadRef = joined_thread() if session == state.session else cython.NULL
     if thread != cython.NULL and thread.tally.summary.id != 0 and thread.place.cause > CAUSE_REGEX:
-        text: TextRef = clear_text(cython.address(thread.text))
-        put(text, b'"cat":"compile","name":"Class_Create","args":')
-        first_comma: cython.size_t = text.length
-        put_origin(thread, text, user_site())
-        close_arguments(text, first_comma)
-        write_mark(thread, PHASE_COMPLETE, current_track(thread), start, ticks_now())
+        write_compiled(thread, new_compiled(thread, NAME_CLASS_CREATE, user_site()), start, ticks_now())
     return result

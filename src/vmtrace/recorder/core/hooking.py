@@ -43,7 +43,7 @@ from cython.cimports.vmtrace.recorder.core.process import (
 )
 from cython.cimports.vmtrace.recorder.core.system import i64
 
-from vmtrace.recorder.core.booking import book
+from vmtrace.recorder.core.booking import PATIENCE, book
 from vmtrace.recorder.core.call_hooks import definition_of
 from vmtrace.recorder.core.calls import rebuild_stack
 from vmtrace.recorder.core.compiling import (
@@ -104,7 +104,8 @@ def begin_blocking() -> i64:
     if not thread:
         return 0
     start: i64 = ticks_now()
-    if start - thread.sampled_at > state.long_ticks:
+    # Most calls return at once, so a sample before each would mostly be wasted.
+    if start - thread.sampled_at > PATIENCE * state.long_ticks:
         book(thread, start)
     thread.may_block = True
     return start
@@ -121,7 +122,7 @@ def end_blocking(name: NameRef, start: i64) -> cython.void:
         thread.in_known_calls += now - max(start, thread.sampled_at)
         # Short calls count too, when they fill most of a long stretch. The last stands for them all.
         unsampled: i64 = now - thread.sampled_at
-        if unsampled > state.long_ticks and 2 * thread.in_known_calls > unsampled:
+        if now - start > state.long_ticks or state.long_ticks < unsampled < 2 * thread.in_known_calls:
             thread.blocked_in = name
             book(thread, now)
             thread.blocked_in = cython.NULL

@@ -50,6 +50,7 @@ cdef enum:
     NAME_COMPILE_EVAL
     NAME_UNMARSHAL
     NAME_REGEX
+    NAME_CLASS_CREATE
     NAME_IDLE
     NAME_OTHER
     NAME_TASK
@@ -93,6 +94,7 @@ cdef enum:
     ORIGIN_COUNTER
 
 cdef enum:
+    PHASE_COMPILE = 1
     PHASE_DUMP = 68
     PHASE_COUNTER = 67
     PHASE_COMPLETE = 88
@@ -189,6 +191,17 @@ ctypedef struct Record:
     i64 start
     i64 end
 ctypedef Record* RecordRef
+
+# Follows the category in the text of a PHASE_COMPILE record. These are too many to format while recording.
+ctypedef struct Compiled:
+    u64 event
+    u32 name
+    u32 function
+    u32 line
+    u32 within
+    char failed
+    char indirect
+    char repeat
 
 ctypedef struct Summary:
     u64 id

@@ -87,7 +87,7 @@ FIXED_NAME_TEXTS = cython.declare(
     bytes,
     b"gc,stalled,import,compile,regex,await,blocking,python,nested,unknown,"
     b"Python_Execution,Await,Nested,GC_Minor,GC_Major,Compile_Source,Compile_Eval,Compile_Unmarshal,"
-    b"Regex_Compile,Idle,(other),Task,loop,gil,pool,generation 0,generation 1,generation 2,"
+    b"Regex_Compile,Class_Create,Idle,(other),Task,loop,gil,pool,generation 0,generation 1,generation 2,"
     b"recording_stopped_early,oldest_events,oldest_records,fast_events,records_beside_fast_events,"
     b"slices_over_size_cap,slices_filtered,names_folded,calls_during_deep_recursion,"
     b"native_calls_under_another_profiler",
@@ -129,8 +129,14 @@ def end_name(origin: u32, line: u32) -> NameRef:
     put_byte(text, 0)
     code: u64 = line * 16 + origin
     position: cython.size_t
-    for position in range(text.length):
-        code = (code ^ text.data[position]) * cython.cast(u64, 0x100000001B3)
+    for position in range(0, text.length, 8):
+        word: u64 = 0
+        if text.length - position >= 8:
+            memcpy(cython.address(word), text.data + position, 8)
+        else:
+            memcpy(cython.address(word), text.data + position, text.length - position)
+        code = (code ^ word) * cython.cast(u64, 0x2545F4914F6CDD1D)
+        code ^= code >> 32
     if state.name_count >= state.name_slot_count:
         grow_name_slots()
     name: NameRef = state.name_slots[code % state.name_slot_count]
@@ -330,29 +336,25 @@ def name_of_native(function: Raw, definition: MethodDefRef) -> NameRef:
 
 
 @cython.cfunc
-def better_site(best: Site, frame: FrameRef) -> Site:
-    """`frame`'s line if its code is more likely to be the user's than that of `best`."""
-    name: NameRef = name_of_code(frame_code(frame))
-    if name.origin < (best.function.origin if best.function else ORIGIN_OWN):
-        best.function = name
-        best.line = max(frame_line(frame), 0)
-    return best
-
-
-@cython.cfunc
 def site_from(frame: FrameRef) -> Site:
     """The innermost line of the user's own code; failing that, of a library; failing that, any."""
     best = cython.declare(Site)
     best.function = cython.NULL
     best.line = 0
+    chosen: FrameRef = cython.NULL
+    origin: u32 = ORIGIN_OWN
     searched: cython.int = 0
-    while frame and searched < MAX_FRAMES_SEARCHED:
+    while frame and origin != ORIGIN_USER and searched < MAX_FRAMES_SEARCHED:
         if not frame_is_incomplete(frame):
-            best = better_site(best, frame)
-            if best.function and best.function.origin == ORIGIN_USER:
-                break
+            name: NameRef = name_of_code(frame_code(frame))
+            if name.origin < origin:
+                origin = name.origin
+                best.function = name
+                chosen = frame
         frame = frame_previous(frame)
         searched += 1
+    if chosen:
+        best.line = max(frame_line(chosen), 0)  # Only for this one: it scans the code's line table.
     return best
 
 

@@ -3,6 +3,7 @@
 import cython
 from cython.cimports.vmtrace.recorder.core.layout import (
     CAUSE_AWAIT,
+    CAUSE_IMPORT,
     CAUSE_PYTHON,
     CAUSE_REGEX,
     KIND_BACKGROUND,
@@ -18,7 +19,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
 )
 from cython.cimports.vmtrace.recorder.core.system import i64, memset, u32, u64
 
-from vmtrace.recorder.core.booking import book, book_wait
+from vmtrace.recorder.core.booking import PATIENCE, book, book_sampling, book_wait
 from vmtrace.recorder.core.calls import charge_top
 from vmtrace.recorder.core.culprits import new_culprit
 from vmtrace.recorder.core.edges import end_epoch
@@ -117,7 +118,9 @@ def switch_tally(thread: ThreadRef, event: EventKey, now: i64) -> cython.void:
 
 @cython.cfunc
 def move(thread: ThreadRef, place: Place, now: i64) -> cython.void:
-    book(thread, now)
+    # Within an import, time on the CPU and off it have the same cause.
+    within_import: cython.bint = max(thread.place.cause, place.cause) == CAUSE_IMPORT
+    book_sampling(thread, now, state.long_ticks * (PATIENCE if within_import else 1))
     if place.event.session != spool.session:
         place = nowhere(CAUSE_PYTHON)  # From before a fork, or from an earlier recording.
     if place.event.id != thread.place.event.id:

@@ -33,6 +33,7 @@ cdef extern from "<time.h>":
         i64 tv_nsec
     int CLOCK_MONOTONIC
     int CLOCK_PROCESS_CPUTIME_ID
+    int CLOCK_THREAD_CPUTIME_ID
     int clock_gettime(int clock, Timespec* time)
 
 cdef extern from "<fcntl.h>":

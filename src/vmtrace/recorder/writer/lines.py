@@ -8,8 +8,10 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     CAUSES,
     ORIGIN_NATIVE,
     PHASE_ASYNC,
+    PHASE_COMPILE,
     PHASE_COMPLETE,
     PHASE_INSTANT,
+    Compiled,
     CulpritRef,
     NameRef,
     RecordRef,
@@ -20,7 +22,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     Text,
     TextRef,
 )
-from cython.cimports.vmtrace.recorder.core.system import Literal, i64, u32
+from cython.cimports.vmtrace.recorder.core.system import Literal, i64, memcpy, u32
 
 from vmtrace.recorder.core.dumps import dump_culprits, dump_rows, dump_summary, is_top_level, record_text
 from vmtrace.recorder.core.text import (
@@ -32,6 +34,7 @@ from vmtrace.recorder.core.text import (
     put_bytes,
     put_field,
     put_microseconds,
+    put_name,
     put_site,
 )
 from vmtrace.recorder.writer.spools import SpoolFile
@@ -140,12 +143,19 @@ def put_cause(text: TextRef, separator: Literal, spool_file: SpoolFile, cause: u
 
 
 @cython.cfunc
+def site_in(spool_file: SpoolFile, function: u32, line: u32) -> Site:
+    site = cython.declare(Site)
+    site.function = spool_file.name(function) if function else cython.NULL
+    site.line = line
+    return site
+
+
+@cython.cfunc
 def put_culprit(text: TextRef, spool_file: SpoolFile, culprit: CulpritRef) -> cython.void:
     put(text, b'{"us":')
     put_microseconds(text, spool_file.span_ns(culprit.ticks))
     what: NameRef = spool_file.name(culprit.what) if culprit.what else cython.NULL
-    site = cython.declare(Site)
-    site.function = spool_file.name(culprit.function) if culprit.function else cython.NULL
+    site: Site = site_in(spool_file, culprit.function, culprit.line)
     site.line = culprit.line or (site.function.line if site.function else 0)
     if what:
         prefix: u32 = 7 if culprit.cause == CAUSE_IMPORT and what.length > 7 else 0  # "Import:"
@@ -256,14 +266,46 @@ def write_dump_line(output: Output, spool_file: SpoolFile, record: RecordRef, fu
 
 
 @cython.cfunc
+def put_compiled(text: TextRef, spool_file: SpoolFile, record: RecordRef) -> cython.void:
+    compiled = cython.declare(Compiled)
+    category_length: u32 = record.text_length - cython.sizeof(Compiled)
+    memcpy(cython.address(compiled), record_text(record) + category_length, cython.sizeof(Compiled))
+    put_bytes(text, record_text(record), category_length)
+    put(text, b'"name":')
+    put_name(text, spool_file.name(compiled.name))
+    put(text, b',"args":')
+    first_comma: cython.size_t = text.length
+    put_site(text, b',"site":', site_in(spool_file, compiled.function, compiled.line))
+    if compiled.event:
+        put_field(text, b',"event":', compiled.event)
+    if compiled.within:
+        put(text, b',"within":')
+        put_name(text, spool_file.name(compiled.within))
+    if compiled.failed:
+        put(text, b',"failed":true')
+    if compiled.indirect:
+        put(text, b',"indirect":true')
+    if compiled.repeat:
+        put(text, b',"repeat":true')
+    if text.length > first_comma:
+        text.data[first_comma] = 123  # The opening brace.
+        put(text, b"}")
+    else:
+        put(text, b"{}")
+
+
+@cython.cfunc
 def write_mark_line(output: Output, spool_file: SpoolFile, record: RecordRef) -> None:
     text: TextRef = output.next_line()
     put(text, b'{"ph":"')
-    put_byte(text, record.phase)
+    put_byte(text, PHASE_COMPLETE if record.phase == PHASE_COMPILE else record.phase)
     put(text, b'",')
-    put_record_text(text, record, record.text_length)
+    if record.phase == PHASE_COMPILE:
+        put_compiled(text, spool_file, record)
+    else:
+        put_record_text(text, record, record.text_length)
     output.put_position(spool_file, record.tid, record.start)
-    if record.phase == PHASE_COMPLETE:
+    if record.phase in (PHASE_COMPLETE, PHASE_COMPILE):
         put_duration(text, b',"dur":', spool_file, record.start, record.end)
     elif record.phase == PHASE_INSTANT:
         put(text, b',"s":"t"')

@@ -15,10 +15,12 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     KIND_SPAN,
     NAME_OTHER,
     PHASE_ASYNC,
+    PHASE_COMPILE,
     PHASE_DUMP,
     SPOOL_VERSION,
     Block,
     BlockRef,
+    Compiled,
     Header,
     HeaderRef,
     Name,
@@ -58,6 +60,8 @@ def is_sound(record: RecordRef, room: u64) -> cython.bint:
         if not KIND_SPAN <= dump_summary(record).kind <= KIND_DROPPED:
             return False
         before_text = dump_size(dump_summary(record))
+    if record.phase == PHASE_COMPILE and record.text_length < cython.sizeof(Compiled):
+        return False
     if record.phase in (PHASE_DUMP, PHASE_ASYNC) and record.label_length > record.text_length:
         return False
     return before_text + record.text_length <= record.size and 0 <= record.start <= record.end

@@ -45,6 +45,7 @@ NAME_COMPILE_SOURCE: int
 NAME_COMPILE_EVAL: int
 NAME_UNMARSHAL: int
 NAME_REGEX: int
+NAME_CLASS_CREATE: int
 NAME_IDLE: int
 NAME_OTHER: int
 NAME_TASK: int
@@ -81,6 +82,7 @@ ORIGIN_OWN: int
 ORIGIN_NATIVE: int
 ORIGIN_TIMER: int
 ORIGIN_COUNTER: int
+PHASE_COMPILE: int
 PHASE_DUMP: int
 PHASE_COUNTER: int
 PHASE_COMPLETE: int
@@ -165,6 +167,15 @@ class Record(Pointee):
     start: int
     end: int
 RecordRef: TypeAlias = Record
+class Compiled(Pointee):
+    event: int
+    name: int
+    function: int
+    line: int
+    within: int
+    failed: int
+    indirect: int
+    repeat: int
 class Summary(Pointee):
     id: int
     idle: int

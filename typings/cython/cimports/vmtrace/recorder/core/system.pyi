@@ -28,6 +28,7 @@ class Timespec(Pointee):
     tv_nsec: int
 CLOCK_MONOTONIC: int
 CLOCK_PROCESS_CPUTIME_ID: int
+CLOCK_THREAD_CPUTIME_ID: int
 def clock_gettime(_0: int, _1: Timespec) -> int: ...
 O_RDONLY: int
 O_RDWR: int
