@@ -1,7 +1,7 @@
 """What recording costs on real libraries, beside cProfile, yappi and VizTracer.
 
-Each configuration is a fork of one warmed-up process. They take turns on one core, a few milliseconds at a
-time and in random order, and a figure is the median ratio of CPU time to the untraced turn of the same round.
+Each configuration is a fork of one warmed-up process. They take turns on one core, 20 ms at a time and in
+random order, and a figure is the median ratio of CPU time to the untraced turn of the same round.
 `control` is a second untraced fork: its distance from 1 is what this machine can resolve.
 
 `timeline` and `viztracer` write every call, so they are timed from start to saved trace.
@@ -27,6 +27,8 @@ import vmtrace
 
 FORKS = 6
 """Fresh sets of workers for each workload, since physical pages favour one fork over another."""
+TURN_SECONDS = 0.02
+"""The recorder takes some readings only every 10 or 50 ms. A short turn would pay for them each time."""
 TIMELINE_SECONDS = 0.06
 
 
@@ -94,7 +96,7 @@ STEADY = {
     "yappi": (with_yappi, 16),
 }
 POLLED = {"ic-stats"}
-"""A thread works now and then, which a median would hide. These get the mean, with its time between turns."""
+"""A thread works now and then, which a median would hide. These compare sums, with its time between turns."""
 TIMELINES = {"timeline": recording(enable=["timers", "native"]), "viztracer": with_viztracer}
 LEGEND = """
 control: untraced again     stopped: after stop()     no-functions: --disable functions
@@ -102,29 +104,30 @@ native: --enable native     timeline: --enable timers,native     cprofile-py: cP
 ic-stats: --enable ic_stats --disable functions"""
 
 
-def cpu_seconds(step):
+def cpu_seconds(step, count=1):
     start = time.process_time()
-    step()
+    for _ in range(count):
+        step()
     return time.process_time() - start
 
 
-def take_turns(configuration, step, path):
+def take_turns(configuration, step, count, path):
     with configuration(step, path) as configured_step:
         for _ in range(3):  # Copy the shared pages, and let the interpreter specialize again.
             configured_step()
         yield
         between_turns = 0.0
         while path.name in POLLED:
-            seconds = cpu_seconds(configured_step) + between_turns
+            seconds = cpu_seconds(configured_step, count) + between_turns
             other_threads = time.process_time() - time.thread_time()
             yield seconds
             between_turns = time.process_time() - time.thread_time() - other_threads
         while True:
-            yield cpu_seconds(configured_step)
+            yield cpu_seconds(configured_step, count)
 
 
-def steady_ratios(step, names, seconds, folder):
-    ratios = {name: [] for name in names}
+def steady_ratios(step, count, names, seconds, folder):
+    pairs = {name: [] for name in names}
     configurations = {"untraced": (untraced, 1)} | {name: STEADY[name] for name in names}
     for _ in range(FORKS if names else 0):
         deadline = time.monotonic() + seconds / FORKS
@@ -132,7 +135,7 @@ def steady_ratios(step, names, seconds, folder):
             turns = {}
             for name in random.sample(list(configurations), len(configurations)):
                 turns[name] = stack.enter_context(
-                    worker(take_turns, configurations[name][0], step, folder / name)
+                    worker(take_turns, configurations[name][0], step, count, folder / name)
                 )
                 turns[name]()
             round_number = 0
@@ -140,11 +143,13 @@ def steady_ratios(step, names, seconds, folder):
                 due = [name for name, (_, every) in configurations.items() if round_number % every == 0]
                 times = {name: turns[name]() for name in random.sample(due, len(due))}
                 for name in times.keys() - {"untraced"}:
-                    ratios[name].append(times[name] / times["untraced"])
+                    pairs[name].append((times[name], times["untraced"]))
                 round_number += 1
     return {
-        name: (statistics.fmean if name in POLLED else statistics.median)(values)
-        for name, values in ratios.items()
+        name: sum(ours for ours, _ in values) / sum(plain for _, plain in values)
+        if name in POLLED
+        else statistics.median(ours / plain for ours, plain in values)
+        for name, values in pairs.items()
     }
 
 
@@ -174,7 +179,8 @@ def measure(workload, names, seconds):
     gc.collect()
     gc.freeze()  # Or a full collection in one fork would copy the whole shared heap.
     with tempfile.TemporaryDirectory() as folder:
-        ratios = steady_ratios(step, [name for name in names if name in STEADY], seconds, Path(folder))
+        count = max(1, round(TURN_SECONDS / step_seconds))
+        ratios = steady_ratios(step, count, [name for name in names if name in STEADY], seconds, Path(folder))
         sizes = {}
         for name in [name for name in names if name in TIMELINES]:
             steps = max(1, round(TIMELINE_SECONDS / step_seconds))
@@ -215,7 +221,7 @@ def main():
     every = [*STEADY, *TIMELINES]
     parser.add_argument("-c", "--configurations", nargs="+", choices=every, default=every)
     parser.add_argument("-w", "--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("-s", "--seconds", type=float, default=9, help="for each workload (default: 9)")
+    parser.add_argument("-s", "--seconds", type=float, default=18, help="for each workload (default: 18)")
     options = parser.parse_args()
     names = options.configurations
     os.environ.pop("VMTRACE_DIR", None)
