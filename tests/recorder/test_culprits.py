@@ -200,3 +200,58 @@ def test_a_slow_query_names_the_line_that_made_it(cli, driver, options):
         event = explained(cli, source, *options)["job"]
     assert event["cause"] == "blocking"
     assert " restock (program.py:" in event["explanation"]
+
+
+@functions_on_and_off
+def test_a_greenlet_behind_a_long_turn_is_stalled_and_a_later_one_is_not(cli, options):
+    pytest.importorskip("gevent")
+    source = """\
+        import gevent, time, vmtrace
+        def nap(name, seconds):
+            with vmtrace.span(name):
+                gevent.sleep(seconds)
+        def hog():
+            with vmtrace.span("hog"):
+                gevent.sleep(0)
+                time.sleep(0.3)
+                gevent.sleep(0.6)
+        gevent.joinall([gevent.spawn(nap, "early", 0.1), gevent.spawn(nap, "late", 0.7), gevent.spawn(hog)])
+        """
+    events = explained(cli, source, *options)
+    assert (events["early"]["cause"], events["early"]["bounds"]) == ("stalled", ["stalled"])
+    assert "hog (program.py:8) in hog" in events["early"]["explanation"]
+    assert list(events["late"]["breakdown_us"]) == ["await", "python"]
+
+
+def test_a_short_wait_is_not_blamed_for_the_computation_that_held_the_loop(cli):
+    source = """\
+        import asyncio, time, vmtrace
+        def log():
+            time.sleep(0.001)
+        async def victim(go):
+            with vmtrace.span("victim"):
+                await go.wait()
+        async def main():
+            go = asyncio.Event()
+            task = asyncio.create_task(victim(go))
+            await asyncio.sleep(0.01)
+            go.set(), log(), sum(range(40_000_000))
+            await task
+        asyncio.run(main())
+        """
+    assert "held by main (" in explained(cli, source, "--disable", "functions")["victim"]["explanation"]
+
+
+def test_an_installed_command_is_not_taken_for_the_users_code(cli):
+    cli.write("def serve():\n    import colorsys\n", "site-packages/server.py")
+    run = cli.record(
+        """
+        import os, sys
+        sys.path.insert(0, os.path.abspath("site-packages"))
+        command = os.path.join(os.path.dirname(sys.executable), "server")
+        code = compile("import server; server.serve()", command, "exec")
+        import threading
+        threading.Thread(target=exec, args=[code, {}]).start()
+        """
+    )
+    assert run.events(name="Import:colorsys")[0]["args"]["site"][0] == "serve"

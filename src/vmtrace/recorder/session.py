@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_COMMANDS = os.path.dirname(sys.executable or "") + os.sep
 _PACKAGE = os.path.dirname(vmtrace.__file__) + os.sep
 
 # The settings of the recording, followed by those of each one nested in it.
@@ -100,7 +101,7 @@ def open_recording(folder: str, settings: Settings) -> None:
             os.fsencode(os.path.abspath(folder)),
             _description(settings),
             settings,
-            (_PACKAGE, _STANDARD_LIBRARY),
+            (_PACKAGE, _STANDARD_LIBRARY, _COMMANDS),
             sys.getswitchinterval(),
         )
     except OSError as error:

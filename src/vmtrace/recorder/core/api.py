@@ -19,7 +19,6 @@ from cython.cimports.vmtrace.recorder.core.interpreter import (
     stop_the_world,
 )
 from cython.cimports.vmtrace.recorder.core.layout import (
-    KIND_REQUEST,
     KIND_SPAN,
     ORIGIN_TIMER,
     NameRef,
@@ -43,8 +42,8 @@ from vmtrace.recorder.core.events import (
 from vmtrace.recorder.core.hooking import follow_greenlets
 from vmtrace.recorder.core.marks import category_is_on, plain_category
 from vmtrace.recorder.core.names import MAX_NAME_CHARACTERS, counter_name
-from vmtrace.recorder.core.queueing import remember_request
 from vmtrace.recorder.core.scopes import Scope, close_scope, current_scope, set_scope
+from vmtrace.recorder.core.stalls import remember_turn
 from vmtrace.recorder.core.state import lock, spool, ticks_now, unlock
 from vmtrace.recorder.core.tallies import close_tally, live_tally, settle_help
 from vmtrace.recorder.core.text import clear_text, put
@@ -206,8 +205,8 @@ class Span(Region):
         tally: TallyRef = live_tally(scope.place.event)
         if tally:
             leave_event(thread, scope, tally, now)
-            if self.kind == KIND_REQUEST:
-                remember_request(thread, tally, now)
+            if is_own and not thread.in_step:
+                remember_turn(thread, tally.summary.id, now)
             settle_help(tally)
             self.note_result(tally)
             close_tally(thread, tally, now)

@@ -15,6 +15,8 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     Site,
     TallyRef,
     ThreadRef,
+    Work,
+    WorkRef,
 )
 from cython.cimports.vmtrace.recorder.core.process import REMEMBERED_PAUSES, PauseRef
 from cython.cimports.vmtrace.recorder.core.system import i64, memset, u32, u64
@@ -42,14 +44,20 @@ def placed_at(culprit: Culprit, site: Site) -> Culprit:
 
 
 @cython.cfunc
+@cython.inline
+def is_same_place(one: Culprit, other: Culprit) -> cython.bint:
+    is_same_line: cython.bint = one.function == other.function and one.line == other.line
+    return is_same_line and one.cause == other.cause and one.what == other.what
+
+
+@cython.cfunc
 def add_up(tally: TallyRef, culprit: Culprit) -> cython.void:
     """Many short waits in one place outweigh a longer one. A new place takes over the smallest sum."""
     entry: CulpritRef = tally.sums
     position: u32
     for position in range(SUMMED_CULPRITS):
         other: CulpritRef = tally.sums + position
-        is_same_place: cython.bint = other.function == culprit.function and other.line == culprit.line
-        if is_same_place and other.cause == culprit.cause and other.what == culprit.what:
+        if is_same_place(culprit, other[0]):
             culprit.ticks += other.ticks
             entry = other
             break
@@ -71,8 +79,27 @@ def keep_if_largest(tally: TallyRef, culprit: Culprit) -> cython.void:
 def blame(thread: ThreadRef, culprit: Culprit) -> cython.void:
     """The thread's own doing, which may also be what other work is waiting for."""
     add_up(thread.tally, culprit)
-    if culprit.ticks > thread.work.culprit.ticks:
+    current: Culprit = thread.work.culprit
+    if is_same_place(culprit, current):
+        culprit.ticks += current.ticks
+    if culprit.ticks > current.ticks:
         thread.work.culprit = culprit
+
+
+@cython.cfunc
+@cython.inline
+def begin_work(thread: ThreadRef, now: i64) -> cython.void:
+    memset(cython.address(thread.work), 0, cython.sizeof(Work))
+    thread.work.start = now
+
+
+@cython.cfunc
+def end_work(thread: ThreadRef, now: i64) -> cython.void:
+    """A short wait or compile does not explain a long computation around it."""
+    work: WorkRef = cython.address(thread.work)
+    work.end = now
+    if work.culprit.cause != CAUSE_PYTHON and work.culprit.ticks < (now - work.start) // 8:
+        work.culprit = new_culprit(0, 0, 0)
 
 
 @cython.cfunc

@@ -19,7 +19,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
 from cython.cimports.vmtrace.recorder.core.system import i64, u32
 
 from vmtrace.recorder.core.booking import book, book_wait
-from vmtrace.recorder.core.culprits import add_up, new_culprit, placed_at
+from vmtrace.recorder.core.culprits import add_up, begin_work, new_culprit, placed_at
 from vmtrace.recorder.core.edges import note_startup_of_edges
 from vmtrace.recorder.core.names import published, user_site
 from vmtrace.recorder.core.places import cut_outside_time, home_tally, inner_place, move, new_serial, nowhere
@@ -98,7 +98,7 @@ def open_event(thread: ThreadRef, scope: Scope, kind: u32) -> TallyRef:
         tally.parent = key_of(outer)
         begin_nesting(thread, outer, now)
     if not thread.in_step:
-        thread.work.longest = thread.work.culprit.ticks = 0
+        begin_work(thread, now)
     return tally
 
 

@@ -28,9 +28,11 @@ from cython.cimports.vmtrace.recorder.core.interpreter import (
 )
 from cython.cimports.vmtrace.recorder.core.layout import (
     CAUSE_COMPILE,
+    CAUSE_PYTHON,
     NAME_COMPILE_SOURCE,
     NAME_UNMARSHAL,
     NameRef,
+    Place,
     ThreadRef,
 )
 from cython.cimports.vmtrace.recorder.core.process import (
@@ -41,7 +43,7 @@ from cython.cimports.vmtrace.recorder.core.process import (
     STEP_SOON,
     PatchRef,
 )
-from cython.cimports.vmtrace.recorder.core.system import i64
+from cython.cimports.vmtrace.recorder.core.system import i64, u64
 
 from vmtrace.recorder.core.booking import PATIENCE, book
 from vmtrace.recorder.core.call_hooks import definition_of
@@ -53,10 +55,11 @@ from vmtrace.recorder.core.compiling import (
     timed_import,
     timed_regex,
 )
+from vmtrace.recorder.core.culprits import begin_work
 from vmtrace.recorder.core.lifecycle import checkpoint
 from vmtrace.recorder.core.marks import count_lost, name_track
 from vmtrace.recorder.core.names import name_of_code, name_of_native
-from vmtrace.recorder.core.places import move
+from vmtrace.recorder.core.places import move, nowhere
 from vmtrace.recorder.core.proxies import (
     BuiltinPatch,
     Hook,
@@ -68,6 +71,7 @@ from vmtrace.recorder.core.proxies import (
     patch_of,
 )
 from vmtrace.recorder.core.scopes import Scope, current_scope, place_of
+from vmtrace.recorder.core.stalls import ready_behind_turn, remember_turn
 from vmtrace.recorder.core.state import state, ticks_now
 from vmtrace.recorder.core.steps import keep_place, run_loop, schedule_step
 from vmtrace.recorder.core.threads import current_thread, joined_thread, unrecorded
@@ -203,6 +207,22 @@ def run_thread(hook: Raw, arguments: RawArray, count: cython.size_t, keywords: R
 
 
 @cython.cfunc
+def take_turn(thread: ThreadRef, place: Place, now: i64) -> cython.void:
+    """Nothing says since when a greenlet has been ready, so its stall is a bound."""
+    event: u64 = thread.place.event.id
+    if place.event.id == event:
+        move(thread, place, now)
+        return
+    move(thread, nowhere(CAUSE_PYTHON), now)
+    remember_turn(thread, event, now)
+    thread.ready = ready_behind_turn(thread, now)
+    thread.ready_is_bound = True
+    move(thread, place, now)
+    thread.ready = 0
+    begin_work(thread, now)
+
+
+@cython.cfunc
 def on_greenlet_switch(hook: Raw, arguments: RawArray, count: cython.size_t, keywords: Raw) -> Raw:
     """Runs in the greenlet that is switched to, which has its own frames and its own context."""
     scope: Scope = current_scope()
@@ -210,7 +230,10 @@ def on_greenlet_switch(hook: Raw, arguments: RawArray, count: cython.size_t, key
     if thread:
         now: i64 = ticks_now()
         thread.stint += 1
-        move(thread, place_of(scope), now)
+        if thread.in_step:
+            move(thread, place_of(scope), now)
+        else:
+            take_turn(thread, place_of(scope), now)
         if state.functions:
             rebuild_stack(thread, current_frame(PyThreadState_Get()), now)
     if cython.cast(Proxy, hook).original is not None:

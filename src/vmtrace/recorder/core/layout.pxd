@@ -404,6 +404,8 @@ ctypedef struct Thread:
     Work gil_waits
     Work steps[16]
     i64 short_queue_at
+    i64 long_turn_start
+    i64 long_turn_end
     u32 track
     i64 track_depth
     # Output.

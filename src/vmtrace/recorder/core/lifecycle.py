@@ -234,7 +234,7 @@ def checkpoint() -> i64:
 
 
 @cython.cfunc
-def prepare_process(own_root: str, standard_root: str) -> None:
+def prepare_process(own_root: str, standard_root: str, scripts_root: str) -> None:
     state.code_slot = request_code_slot()
     if state.code_slot < 0:
         raise RuntimeError("other tools have taken every slot of the code objects")
@@ -242,6 +242,7 @@ def prepare_process(own_root: str, standard_root: str) -> None:
         state.clock = CYCLE_CLOCK if kernel_uses_cycle_counter() else MONOTONIC_CLOCK
     put_escaped(cython.address(state.own_root), cython.cast(Raw, own_root), MAX_NAME_CHARACTERS)
     put_escaped(cython.address(state.standard_root), cython.cast(Raw, standard_root), MAX_NAME_CHARACTERS)
+    put_escaped(cython.address(state.scripts_root), cython.cast(Raw, scripts_root), MAX_NAME_CHARACTERS)
     make_fixed_names()
     make_proxy_callable(Proxy.__new__(Proxy), False)
     make_proxy_callable(Step.__new__(Step), False)
@@ -287,10 +288,10 @@ def choose_categories(categories: "Any", slices: "Any") -> None:
 
 
 def open_recording(
-    folder: bytes, description: bytes, settings: "Any", roots: tuple[str, str], switch_interval: float
+    folder: bytes, description: bytes, settings: "Any", roots: tuple[str, str, str], switch_interval: float
 ) -> None:
     if not state.name_count:
-        prepare_process(roots[0], roots[1])
+        prepare_process(roots[0], roots[1], roots[2])
     replace_text(cython.address(state.folder), folder)
     replace_text(cython.address(state.description), description)
     state.keep_slower_than_ns = settings.keep_slower_than_ns

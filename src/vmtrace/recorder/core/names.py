@@ -252,6 +252,9 @@ def origin_of_file(file: Chars) -> u32:
         return ORIGIN_MACHINERY
     if strncmp(file, state.standard_root.data, state.standard_root.length) == 0:
         return ORIGIN_STANDARD
+    if strncmp(file, state.scripts_root.data, state.scripts_root.length) == 0:
+        if not strstr(file + state.scripts_root.length, b".py"):
+            return ORIGIN_LIBRARY  # A package's command, such as gunicorn, which is under every frame.
     # Text that was evaluated has no line to look at, so a caller in a file is the better site.
     return ORIGIN_LIBRARY if file[0] == 60 else ORIGIN_USER
 

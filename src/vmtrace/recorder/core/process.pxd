@@ -124,6 +124,7 @@ ctypedef struct State:
     Text description
     Text own_root
     Text standard_root
+    Text scripts_root
     Text included
     Text excluded
     Row spare_row

@@ -1,12 +1,12 @@
 """How long a request waited for its server before it began. The kernel knows when its last bytes came."""
 
 import cython
-from cython.cimports.vmtrace.recorder.core.layout import Culprit, Site, TallyRef, TextRef, ThreadRef, Work
+from cython.cimports.vmtrace.recorder.core.layout import Culprit, Site, TextRef, ThreadRef
 from cython.cimports.vmtrace.recorder.core.system import i64, milliseconds_since_data
 
 from vmtrace.recorder.core.culprits import new_culprit
 from vmtrace.recorder.core.names import name_by_id
-from vmtrace.recorder.core.stalls import remember_work, what_held_up
+from vmtrace.recorder.core.stalls import what_held_up
 from vmtrace.recorder.core.state import MILLISECOND, ticks_now, to_ns, to_ticks
 from vmtrace.recorder.core.text import put, put_field, put_microseconds, put_site
 from vmtrace.recorder.core.threads import joined_thread
@@ -34,17 +34,6 @@ def time_in_queue(thread: ThreadRef, socket: cython.int) -> Culprit:
         return new_culprit(0, 0, 0)
     now: i64 = ticks_now()
     return what_held_up(thread, now - to_ticks(waited_ns), now, to_ticks(waited_ns))
-
-
-@cython.cfunc
-def remember_request(thread: ThreadRef, tally: TallyRef, now: i64) -> cython.void:
-    """A request that had its thread to itself keeps the next ones waiting, as a loop's callback does."""
-    if not (thread.in_step or tally.summary.overlaps) and to_ns(now - tally.start) > KERNEL_TICK_NS // 2:
-        work: Work = thread.work
-        work.start = tally.start
-        work.end = now
-        work.event = tally.summary.id
-        remember_work(thread, work)
 
 
 @cython.cfunc

@@ -18,12 +18,11 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     BurstRef,
     Culprit,
     ThreadRef,
-    Work,
     WorkRef,
 )
-from cython.cimports.vmtrace.recorder.core.system import i64, u32
+from cython.cimports.vmtrace.recorder.core.system import i64, u32, u64
 
-from vmtrace.recorder.core.culprits import keep_if_largest, new_culprit, paused_between, placed_at
+from vmtrace.recorder.core.culprits import end_work, keep_if_largest, new_culprit, paused_between, placed_at
 from vmtrace.recorder.core.names import site_from
 from vmtrace.recorder.core.state import MILLISECOND, lock, read_clock, spool, to_ticks, unlock
 
@@ -31,18 +30,37 @@ MAX_THREADS_PEEKED = cython.declare(cython.int, 128)
 
 
 @cython.cfunc
-def remember_work(thread: ThreadRef, work: Work) -> cython.void:
+def remember_work(thread: ThreadRef) -> cython.void:
     """It replaces whichever has filled the least of the time since it began, and so could explain least."""
     weakest: WorkRef = thread.steps
     least: cython.double = 1
     position: u32
     for position in range(REMEMBERED_STEPS):
         step: WorkRef = thread.steps + position
-        share: cython.double = (step.end - step.start) / (1.0 + work.end - step.start)
+        share: cython.double = (step.end - step.start) / (1.0 + thread.work.end - step.start)
         if share < least:
             least = share
             weakest = step
-    weakest[0] = work
+    weakest[0] = thread.work
+
+
+@cython.cfunc
+def remember_turn(thread: ThreadRef, event: u64, now: i64) -> cython.void:
+    """An event has had the thread to itself, with no event loop: for a whole request, or in a greenlet."""
+    if event and now - thread.work.start > to_ticks(5 * MILLISECOND):
+        end_work(thread, now)
+        thread.work.event = event
+        remember_work(thread)
+        thread.long_turn_start = thread.work.start
+        thread.long_turn_end = now
+        thread.work.start = now
+
+
+@cython.cfunc
+def ready_behind_turn(thread: ThreadRef, now: i64) -> i64:
+    """A greenlet that runs soon after another's long turn may have been ready all through it. Else 0."""
+    is_soon: cython.bint = 8 * (now - thread.long_turn_end) < thread.long_turn_end - thread.long_turn_start
+    return thread.long_turn_start if is_soon else 0
 
 
 @cython.cfunc

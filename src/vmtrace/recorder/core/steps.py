@@ -31,7 +31,6 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     TallyRef,
     TextRef,
     ThreadRef,
-    Work,
     WorkRef,
 )
 from cython.cimports.vmtrace.recorder.core.process import STEP_AT, STEP_HANDOFF, STEP_LATER, STEP_SOON
@@ -41,13 +40,14 @@ from cython.cimports.vmtrace.recorder.core.system import (
     i64,
     malloc,
     memcpy,
-    memset,
     u32,
 )
 
 from vmtrace.recorder.core.calls import charge_top
 from vmtrace.recorder.core.culprits import (
+    begin_work,
     blame_pauses,
+    end_work,
     keep_if_largest,
     new_culprit,
     paused_between,
@@ -175,8 +175,7 @@ def begin_step(thread: ThreadRef, step: Step, place: Place) -> cython.void:
     move(thread, place, now)
     thread.ready = 0
     thread.in_step = True
-    memset(cython.address(thread.work), 0, cython.sizeof(Work))
-    thread.work.start = now
+    begin_work(thread, now)
 
 
 @cython.cfunc
@@ -212,10 +211,11 @@ def end_step(thread: ThreadRef, before: Place) -> cython.void:
         move(thread, before, now)
     thread.in_step = False
     thread.inherited_ready = 0
-    thread.step_end = thread.work.end = now
+    thread.step_end = now
     if now - thread.work.start > state.long_ticks:
         if was_outside:
             end_stint(thread, now)
+        end_work(thread, now)
         # A task's first step begins in the server's code, which is not what held the loop.
         if (
             not thread.work.culprit.function
@@ -223,7 +223,7 @@ def end_step(thread: ThreadRef, before: Place) -> cython.void:
             and thread.task_site.function.origin == ORIGIN_USER
         ):
             thread.work.culprit = placed_at(thread.work.culprit, thread.task_site)
-        remember_work(thread, thread.work)
+        remember_work(thread)
         if to_ns(now - thread.work.start) > BLOCKED_LOOP_NS:
             report_blocked_loop(thread, cython.address(thread.work))
 
@@ -274,7 +274,7 @@ def run_handoff(proxy: Raw, arguments: RawArray, count: cython.size_t, keywords:
     if thread:
         now: i64 = ticks_now()
         move(thread, step.place, now)
-        thread.work.longest = thread.work.culprit.ticks = 0
+        begin_work(thread, now)
         if thread.tally == thread.background:
             since: i64 = queued_since(step, now)
             paused: i64 = paused_between(since, now, 0)

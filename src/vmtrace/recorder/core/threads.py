@@ -16,7 +16,6 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     BlockRef,
     Thread,
     ThreadRef,
-    Work,
 )
 from cython.cimports.vmtrace.recorder.core.system import (
     Address,
@@ -34,6 +33,7 @@ from cython.cimports.vmtrace.recorder.core.system import (
 from vmtrace.recorder.core.blocks import new_block
 from vmtrace.recorder.core.booking import book, run_queue_ns, sample_scheduler
 from vmtrace.recorder.core.calls import grow_stack, pop_all_calls, rebuild_stack
+from vmtrace.recorder.core.culprits import begin_work
 from vmtrace.recorder.core.dumps import block_data
 from vmtrace.recorder.core.edges import grow_edge_slots, touch_edge
 from vmtrace.recorder.core.lifecycle import reopen_after_fork
@@ -106,7 +106,7 @@ def begin_thread(thread: ThreadRef, now: i64) -> cython.bint:
     thread.joined_loop = thread.follows_greenlets = thread.in_step = thread.too_deep = False
     thread.blocked_in = cython.NULL
     thread.track = 0
-    memset(cython.address(thread.work), 0, cython.sizeof(Work))
+    begin_work(thread, now)
     thread.alive = True
     return True
 

@@ -356,6 +356,8 @@ class Thread(Pointee):
     gil_waits: Work
     steps: Work
     short_queue_at: int
+    long_turn_start: int
+    long_turn_end: int
     track: int
     track_depth: int
     records: BlockRef

@@ -106,6 +106,7 @@ class State(Pointee):
     description: Text
     own_root: Text
     standard_root: Text
+    scripts_root: Text
     included: Text
     excluded: Text
     spare_row: Row
