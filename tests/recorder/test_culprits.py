@@ -255,3 +255,20 @@ def test_an_installed_command_is_not_taken_for_the_users_code(cli):
         """
     )
     assert run.events(name="Import:colorsys")[0]["args"]["site"][0] == "serve"
+
+
+def test_a_script_that_both_waits_and_computes_gets_the_right_function_for_each(cli):
+    source = """\
+        import threading, time
+        def rest():
+            threading.Event().wait(0.4)
+        def nap():
+            time.sleep(0.3)
+        def compute():
+            end = time.thread_time() + 0.05
+            while time.thread_time() < end:
+                sum(range(10_000))
+        rest(), nap(), compute()
+        """
+    culprits = explained(cli, source)["program.py"]["culprits"]
+    assert (culprits["blocking"]["site"][0], culprits["python"]["site"][0]) == ("rest", "compute")

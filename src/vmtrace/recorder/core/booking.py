@@ -220,10 +220,13 @@ def book_long_stretch(thread: ThreadRef, now: i64, counter: u32, cause: u32) -> 
     if elapsed > thread.work.longest and cause != CAUSE_AWAIT:
         thread.work.longest = elapsed
         thread.work.event = tally.summary.id
-    if thread.top.edge.callee and tally != thread.base:
+    is_script: cython.bint = thread.tid == spool.header.main_tid and not spool.header.has_events
+    if thread.top.edge.callee and (tally != thread.base or is_script):
         gap: i64 = now - thread.skipped - thread.last
         aside: i64 = min(gap, elapsed - left if cause == CAUSE_PYTHON else elapsed)
-        if aside > state.long_ticks:
+        if aside > state.long_ticks and tally == thread.base:
+            add_time(cython.address(spool.aside), thread.top.edge.callee_name, aside)
+        elif aside > state.long_ticks:
             row: RowRef = table_row(cython.address(tally.functions), thread.top.edge.callee_name)
             row.aside += aside
         if cause == CAUSE_PYTHON and gap - aside > max(tally.culprits[CAUSE_PYTHON].ticks, state.long_ticks):

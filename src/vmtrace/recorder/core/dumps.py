@@ -2,6 +2,7 @@
 
 import cython
 from cython.cimports.vmtrace.recorder.core.layout import (
+    CAUSE_PYTHON,
     CAUSES,
     FUNCTION_ROWS,
     KIND_SCRIPT,
@@ -21,7 +22,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     Summary,
     SummaryRef,
 )
-from cython.cimports.vmtrace.recorder.core.system import Chars, i64, u32, u64
+from cython.cimports.vmtrace.recorder.core.system import Chars, i64, memset, u32, u64
 
 # A stretch shorter than this counts as running. A longer one is worth a system call to find out.
 LONG_NS = cython.declare(i64, 250_000)
@@ -102,6 +103,16 @@ def keeps_itself(record: RecordRef, threshold: i64) -> cython.bint:
 def can_be_python_culprit(function: NameRef) -> cython.bint:
     """The importer's own frames hold the time of compiles, whose cause is `import`."""
     return function.origin != ORIGIN_MACHINERY
+
+
+@cython.cfunc
+def blame_function(culprit: CulpritRef, function: u32, ticks: i64) -> cython.void:
+    """`function` is the hottest. If a long call to it has been noted, its caller stays named too."""
+    if culprit.what != function:
+        memset(culprit, 0, cython.sizeof(Culprit))
+        culprit.cause = CAUSE_PYTHON
+        culprit.function = function
+    culprit.ticks = ticks
 
 
 @cython.cfunc

@@ -27,6 +27,7 @@ cdef enum:
     BLOCK_CAUSES
     BLOCK_HELPED
     BLOCK_LOST
+    BLOCK_ASIDE
     BLOCK_DROPPED
 
 # The ids of the names that every spool has. Causes come first, in order of precedence.

@@ -15,6 +15,7 @@ from cython.cimports.vmtrace.recorder.core.interpreter import (
     watch_code,
 )
 from cython.cimports.vmtrace.recorder.core.layout import (
+    BLOCK_ASIDE,
     BLOCK_DROPPED,
     BLOCK_HEADER,
     BLOCK_LOST,
@@ -148,6 +149,7 @@ def open_spool() -> cython.bint:
     state.active = True
     start_table(cython.address(spool.lost), BLOCK_LOST, 0)
     start_table(cython.address(spool.dropped), BLOCK_DROPPED, 0)
+    start_table(cython.address(spool.aside), BLOCK_ASIDE, 0)
     add_lost(LOST_STOPPED, 0)
     name: u32
     for name in range(1, FIXED_NAMES):
@@ -331,6 +333,7 @@ def close_recording() -> None:
     if spool.session:
         free(spool.lost.index)
         free(spool.dropped.index)
+        free(spool.aside.index)
     unmap_spool()
     memset(cython.address(spool), 0, cython.sizeof(Spool))
     unlock()

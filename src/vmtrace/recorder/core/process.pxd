@@ -80,6 +80,7 @@ ctypedef struct Spool:
     bint evicting
     Table lost
     Table dropped
+    Table aside  # As Row.aside, for the main thread of a process that may turn out to be one event.
     TallyRef newest_event
     ThreadRef threads
     u64 slow_count

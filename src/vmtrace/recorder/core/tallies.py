@@ -36,8 +36,8 @@ from cython.cimports.vmtrace.recorder.core.layout import (
 from cython.cimports.vmtrace.recorder.core.system import i64, memcpy, memset, order_writes, u32, u64
 
 from vmtrace.recorder.core.blocks import free_block, new_block
-from vmtrace.recorder.core.culprits import new_culprit
 from vmtrace.recorder.core.dumps import (
+    blame_function,
     block_data,
     can_be_python_culprit,
     dump_culprits,
@@ -135,16 +135,16 @@ def key_of(tally: TallyRef) -> EventKey:
 @cython.cfunc
 def blame_hottest_function(tally: TallyRef) -> cython.void:
     culprit: CulpritRef = tally.culprits + CAUSE_PYTHON
+    most: i64 = culprit.ticks
     hottest: u32 = 0
     position: u32
     for position in range(tally.functions.length):
         row: RowRef = tally.functions.rows + position
-        if row.ticks - row.aside > culprit.ticks and can_be_python_culprit(name_by_id(row.name)):
-            culprit.ticks = row.ticks - row.aside
+        if row.ticks - row.aside > most and can_be_python_culprit(name_by_id(row.name)):
+            most = row.ticks - row.aside
             hottest = row.name
-    if hottest and hottest != culprit.what:
-        culprit[0] = new_culprit(CAUSE_PYTHON, culprit.ticks, 0)
-        culprit.function = hottest
+    if hottest:
+        blame_function(culprit, hottest, most)
 
 
 @cython.cfunc

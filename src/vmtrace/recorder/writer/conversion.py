@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import cython
 from cython.cimports.vmtrace.recorder.core.layout import (
+    BLOCK_ASIDE,
     BLOCK_DROPPED,
     BLOCK_LOST,
     BLOCK_RECORDS,
     BLOCK_SLICES,
-    CAUSE_BLOCKING,
     CAUSE_PYTHON,
     KIND_DROPPED,
     KIND_OUTSIDE,
@@ -23,8 +23,6 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     NAME_IDLE,
     PHASE_DUMP,
     PHASE_METADATA,
-    Culprit,
-    CulpritRef,
     Header,
     RecordRef,
     Slice,
@@ -35,6 +33,7 @@ from cython.cimports.vmtrace.recorder.core.system import Bounds, calloc, free, i
 
 from vmtrace.recorder.core.dumps import (
     LONG_NS,
+    blame_function,
     can_be_python_culprit,
     dump_summary,
     is_top_level,
@@ -269,16 +268,18 @@ class Conversion:
         script.summary.idle = 0
         for (function, _), figures in edge_totals(self.spool_file, self.earlier, self.main_tid).items():
             add_to(script.functions, function, bounded(figures[COUNT]), bounded(figures[SELF]))
-        blocker: Culprit = script.culprits[CAUSE_BLOCKING]
-        hottest: CulpritRef = cython.address(script.culprits[CAUSE_PYTHON])
-        for function, (_, ticks) in script.functions.items():
-            if function in (blocker.function, blocker.what):
-                continue
-            if bounded(ticks) > hottest.ticks and can_be_python_culprit(self.spool_file.name(function)):
-                hottest.cause = CAUSE_PYTHON
-                hottest.what = 0
-                hottest.function = function
-                hottest.ticks = bounded(ticks)
+        aside = table_of(self.spool_file, BLOCK_ASIDE, 0)
+        if self.earlier is not None:
+            for function, (_, ticks) in table_of(self.earlier, BLOCK_ASIDE, 0).items():
+                add_to(aside, function, 0, -ticks)
+        running = [
+            (bounded(ticks - aside.get(function, (0, 0))[1]), function)
+            for function, (_, ticks) in script.functions.items()
+            if can_be_python_culprit(self.spool_file.name(function))
+        ]
+        if running:
+            most, hottest = max(running)
+            blame_function(cython.address(script.culprits[CAUSE_PYTHON]), hottest, most)
 
     @cython.cfunc
     def write_record(self, output: Output, record: RecordRef) -> None:

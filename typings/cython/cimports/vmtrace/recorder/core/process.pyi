@@ -64,6 +64,7 @@ class Spool(Pointee):
     evicting: int
     lost: Table
     dropped: Table
+    aside: Table
     newest_event: TallyRef
     threads: ThreadRef
     slow_count: int
