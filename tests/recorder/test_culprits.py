@@ -272,3 +272,21 @@ def test_a_script_that_both_waits_and_computes_gets_the_right_function_for_each(
         """
     culprits = explained(cli, source)["program.py"]["culprits"]
     assert (culprits["blocking"]["site"][0], culprits["python"]["site"][0]) == ("rest", "compute")
+
+
+@pytest.mark.parametrize("name", ["job", "program.py"])
+def test_code_under_a_timer_or_a_regex_compile_is_not_the_culprit_of_the_rest(cli, name):
+    source = f"""\
+        import contextlib, re, vmtrace
+        def timed():
+            sum(range(5000))
+        def plain():
+            sum(range(2500))
+        with {'vmtrace.span("job")' if name == "job" else "contextlib.nullcontext()"}:
+            for number in range(2000):
+                with vmtrace.timer("db"):
+                    timed()
+                re.compile("|".join([str(number)] * 50))
+                plain()
+        """
+    assert explained(cli, source)[name]["culprits"]["python"]["site"][0] == "plain"

@@ -38,6 +38,7 @@ from cython.cimports.vmtrace.recorder.core.system import (
 )
 
 from vmtrace.recorder.core.culprits import blame_blocking, blame_library_call, blame_pauses, paused_between
+from vmtrace.recorder.core.edges import may_be_script
 from vmtrace.recorder.core.slices import current_track, write_slice
 from vmtrace.recorder.core.stalls import blame_gil, blame_loop, note_cpu_use
 from vmtrace.recorder.core.state import (
@@ -220,17 +221,22 @@ def book_long_stretch(thread: ThreadRef, now: i64, counter: u32, cause: u32) -> 
     if elapsed > thread.work.longest and cause != CAUSE_AWAIT:
         thread.work.longest = elapsed
         thread.work.event = tally.summary.id
-    is_script: cython.bint = thread.tid == spool.header.main_tid and not spool.header.has_events
-    if thread.top.edge.callee and (tally != thread.base or is_script):
-        gap: i64 = now - thread.skipped - thread.last
-        aside: i64 = min(gap, elapsed - left if cause == CAUSE_PYTHON else elapsed)
-        if aside > state.long_ticks and tally == thread.base:
-            add_time(cython.address(spool.aside), thread.top.edge.callee_name, aside)
-        elif aside > state.long_ticks:
-            row: RowRef = table_row(cython.address(tally.functions), thread.top.edge.callee_name)
-            row.aside += aside
-        if cause == CAUSE_PYTHON and gap - aside > max(tally.culprits[CAUSE_PYTHON].ticks, state.long_ticks):
-            blame_library_call(thread, gap - aside)
+    if cause == CAUSE_PYTHON and thread.top.edge.callee:
+        if tally != thread.base or may_be_script(thread):
+            split_function_time(thread, now - thread.skipped - thread.last, elapsed - left)
+
+
+@cython.cfunc
+def split_function_time(thread: ThreadRef, gap: i64, off_cpu: i64) -> cython.void:
+    """The running function has called no other for `gap`. Only time on the CPU makes it the hottest."""
+    aside: i64 = min(gap, off_cpu)
+    if aside > state.long_ticks and thread.tally == thread.base:
+        add_time(cython.address(spool.aside), thread.top.edge.callee_name, aside)
+    elif aside > state.long_ticks:
+        row: RowRef = table_row(cython.address(thread.tally.functions), thread.top.edge.callee_name)
+        row.aside += aside
+    if gap - aside > max(thread.tally.culprits[CAUSE_PYTHON].ticks, state.long_ticks):
+        blame_library_call(thread, gap - aside)
 
 
 @cython.cfunc

@@ -31,8 +31,8 @@ from cython.cimports.vmtrace.recorder.core.system import (
 from vmtrace.recorder.core.blocks import block_room, new_block
 from vmtrace.recorder.core.dumps import block_data
 from vmtrace.recorder.core.names import published
-from vmtrace.recorder.core.state import give_up
-from vmtrace.recorder.core.tables import table_row
+from vmtrace.recorder.core.state import give_up, spool
+from vmtrace.recorder.core.tables import add_time, table_row
 
 
 @cython.cfunc
@@ -121,6 +121,13 @@ def touch_edge(thread: ThreadRef, edge: EdgeRef) -> cython.void:
 
 
 @cython.cfunc
+@cython.inline
+def may_be_script(thread: ThreadRef) -> cython.bint:
+    """The main thread of a process that opens no span is reported as one event."""
+    return thread.tid == spool.header.main_tid and not spool.header.has_events
+
+
+@cython.cfunc
 def end_epoch(thread: ThreadRef, functions: TableRef) -> EdgeRef:
     """Add the epoch's figures to `functions`, if given, and return the edge with the most time in it."""
     hottest: EdgeRef = cython.NULL
@@ -133,6 +140,9 @@ def end_epoch(thread: ThreadRef, functions: TableRef) -> EdgeRef:
                 row: RowRef = table_row(functions, edge.callee_name)
                 row.count += edge.count - edge.epoch_count
                 row.ticks += ticks
+                row.aside += ticks if thread.epoch_is_aside else 0
+            elif thread.epoch_is_aside and may_be_script(thread):
+                add_time(cython.address(spool.aside), edge.callee_name, ticks)
             if ticks > most:
                 hottest = edge
                 most = ticks

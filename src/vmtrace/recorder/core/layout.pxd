@@ -156,7 +156,7 @@ ctypedef struct Row:
     u32 open
     i64 count
     i64 ticks
-    i64 aside  # Of a function: the part of its time that was not spent running.
+    i64 aside  # Of a function: the part of its time whose cause is not `python`.
 ctypedef Row* RowRef
 
 ctypedef struct Table:
@@ -356,6 +356,7 @@ ctypedef struct Thread:
     u32 edge_count
     BlockRef edges
     NativeNameRef natives
+    bint epoch_is_aside  # Its time has a cause of its own, such as an import or a timer.
     bint too_deep
     bint lost_natives
     i64 hottest_ticks

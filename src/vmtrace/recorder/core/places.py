@@ -3,12 +3,15 @@
 import cython
 from cython.cimports.vmtrace.recorder.core.layout import (
     CAUSE_AWAIT,
+    CAUSE_GC,
     CAUSE_IMPORT,
     CAUSE_PYTHON,
     CAUSE_REGEX,
+    CAUSES,
     KIND_BACKGROUND,
     KIND_OUTSIDE,
     NAME_EXECUTION,
+    Culprit,
     EdgeRef,
     EventKey,
     NameRef,
@@ -21,7 +24,7 @@ from cython.cimports.vmtrace.recorder.core.system import i64, memset, u32, u64
 
 from vmtrace.recorder.core.booking import PATIENCE, book, book_sampling, book_wait
 from vmtrace.recorder.core.calls import charge_top
-from vmtrace.recorder.core.culprits import new_culprit
+from vmtrace.recorder.core.culprits import is_same_place, new_culprit
 from vmtrace.recorder.core.edges import end_epoch
 from vmtrace.recorder.core.state import lock, spool, state, unlock
 from vmtrace.recorder.core.tables import add_count, table_row
@@ -73,20 +76,30 @@ def close_background(thread: ThreadRef) -> cython.void:
 
 
 @cython.cfunc
-def end_stint(thread: ThreadRef, now: i64) -> cython.void:
-    """Hand the function stats since the last switch to the current tally."""
+def hand_over_functions(thread: ThreadRef, now: i64) -> cython.void:
+    """Give the function stats since the last time to the current tally."""
+    charge_top(thread, now)
     tally: TallyRef = thread.tally
+    functions: TableRef = cython.address(tally.functions) if tally != thread.base else cython.NULL
+    hottest: EdgeRef = end_epoch(thread, functions)
+    if hottest:
+        culprit: Culprit = new_culprit(CAUSE_PYTHON, thread.hottest_ticks, 0)
+        culprit.function = hottest.callee_name
+        culprit.line = hottest.callee.line
+        current: Culprit = thread.work.culprit
+        if is_same_place(culprit, current):
+            thread.work.culprit.ticks += culprit.ticks
+        elif culprit.ticks > current.ticks * 5 // 4:
+            # A blocking call or an import is the better name for the same time, since it has a line.
+            thread.work.culprit = culprit
+
+
+@cython.cfunc
+def end_stint(thread: ThreadRef, now: i64) -> cython.void:
     if state.functions:
-        charge_top(thread, now)
-        functions: TableRef = cython.address(tally.functions) if tally != thread.base else cython.NULL
-        hottest: EdgeRef = end_epoch(thread, functions)
-        # A blocking call or an import is the better name for the same time, since it has a line.
-        if hottest and thread.hottest_ticks > thread.work.culprit.ticks * 5 // 4:
-            thread.work.culprit = new_culprit(CAUSE_PYTHON, thread.hottest_ticks, 0)
-            thread.work.culprit.function = hottest.callee_name
-            thread.work.culprit.line = hottest.callee.line
-    tally.running = False
-    tally.suspended_at = now
+        hand_over_functions(thread, now)
+    thread.tally.running = False
+    thread.tally.suspended_at = now
 
 
 @cython.cfunc
@@ -125,6 +138,11 @@ def move(thread: ThreadRef, place: Place, now: i64) -> cython.void:
         place = nowhere(CAUSE_PYTHON)  # From before a fork, or from an earlier recording.
     if place.event.id != thread.place.event.id:
         switch_tally(thread, place.event, now)
+    is_aside: cython.bint = CAUSE_IMPORT <= place.cause <= CAUSE_REGEX or place.cause > CAUSES
+    if is_aside != thread.epoch_is_aside and place.cause != CAUSE_GC:  # A collection stops their clock.
+        if state.functions:
+            hand_over_functions(thread, now)
+        thread.epoch_is_aside = is_aside
     thread.place = place
     thread.counter_name = place.counter.id
 

@@ -104,6 +104,7 @@ def begin_thread(thread: ThreadRef, now: i64) -> cython.bint:
     sample_scheduler(thread, now)
     thread.loop_event = thread.place.event
     thread.joined_loop = thread.follows_greenlets = thread.in_step = thread.too_deep = False
+    thread.epoch_is_aside = False
     thread.blocked_in = cython.NULL
     thread.track = 0
     begin_work(thread, now)

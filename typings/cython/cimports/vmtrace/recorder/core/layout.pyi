@@ -311,6 +311,7 @@ class Thread(Pointee):
     edge_count: int
     edges: BlockRef
     natives: NativeNameRef
+    epoch_is_aside: int
     too_deep: int
     lost_natives: int
     hottest_ticks: int
