@@ -6,7 +6,12 @@ one the scheduler is asked how much of it was spent off the CPU, and why.
 
 import cython
 from cython.cimports.vmtrace.recorder.core.gc_state import strtoll
-from cython.cimports.vmtrace.recorder.core.interpreter import FREE_THREADED
+from cython.cimports.vmtrace.recorder.core.interpreter import (
+    FREE_THREADED,
+    PyInterpreterState_ThreadHead,
+    PyThreadState_Get,
+    PyThreadState_Next,
+)
 from cython.cimports.vmtrace.recorder.core.layout import (
     CAUSE_AWAIT,
     CAUSE_BLOCKING,
@@ -61,10 +66,19 @@ PATIENCE = cython.declare(i64, 8)
 
 
 @cython.cfunc
+def has_rivals() -> cython.bint:
+    """Whether another thread can have held the GIL: one that was recorded, or one that is there now."""
+    if FREE_THREADED or spool.threads.next:
+        return not FREE_THREADED
+    return PyThreadState_Next(PyInterpreterState_ThreadHead(PyThreadState_Get().interp)) != cython.NULL
+
+
+@cython.cfunc
 def sample_scheduler(thread: ThreadRef, now: i64) -> cython.void:
     """Take the figures that only matter when the thread has been off the CPU. Only it can ask for them."""
     thread.others_sampled_at = now
-    thread.others_cpu_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID) - thread.cpu_ns
+    if has_rivals():
+        thread.others_cpu_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID) - thread.cpu_ns
     thread.switches = voluntary_switches()
     if now - spool.header.last_ticks > spool.header.last_ticks - spool.header.first_ticks >> 3:
         lock()

@@ -405,6 +405,7 @@ ctypedef struct Thread:
     Work work
     Work gil_waits
     Work steps[16]
+    u32 step_count
     i64 short_queue_at
     i64 long_turn_start
     i64 long_turn_end

@@ -31,17 +31,15 @@ MAX_THREADS_PEEKED = cython.declare(cython.int, 128)
 
 @cython.cfunc
 def remember_work(thread: ThreadRef) -> cython.void:
-    """It replaces whichever has filled the least of the time since it began, and so could explain least."""
-    weakest: WorkRef = thread.steps
-    least: cython.double = 1
-    position: u32
-    for position in range(REMEMBERED_STEPS):
-        step: WorkRef = thread.steps + position
-        share: cython.double = (step.end - step.start) / (1.0 + thread.work.end - step.start)
-        if share < least:
-            least = share
-            weakest = step
-    weakest[0] = thread.work
+    """Take the next place, but spare work that fills much of the time since it began: others still wait."""
+    step: WorkRef = thread.steps
+    _tried: u32
+    for _tried in range(REMEMBERED_STEPS):
+        thread.step_count += 1
+        step = thread.steps + thread.step_count % REMEMBERED_STEPS
+        if 8 * (step.end - step.start) < thread.work.end - step.start:
+            break
+    step[0] = thread.work
 
 
 @cython.cfunc
