@@ -9,13 +9,12 @@ from vmtrace.recorder.core.collector import follow_collections as follow_collect
 from vmtrace.recorder.core.collector import startup_is_over as startup_is_over
 from vmtrace.recorder.core.collector import stop_following_collections as stop_following_collections
 from vmtrace.recorder.core.collector_figures import gc_stats as gc_stats
+from vmtrace.recorder.core.greenlets import stop_tracing_greenlets as stop_tracing_greenlets
+from vmtrace.recorder.core.greenlets import trace_greenlets as trace_greenlets
 from vmtrace.recorder.core.hooking import announce_module as announce_module
 from vmtrace.recorder.core.hooking import hook_function as hook_function
 from vmtrace.recorder.core.hooking import listen_for_imports as listen_for_imports
 from vmtrace.recorder.core.hooking import patch_builtin as patch_builtin
-from vmtrace.recorder.core.hooking import stop_tracing_greenlets as stop_tracing_greenlets
-from vmtrace.recorder.core.hooking import trace_greenlets as trace_greenlets
-from vmtrace.recorder.core.lifecycle import Stretch as Stretch
 from vmtrace.recorder.core.lifecycle import choose_categories as choose_categories
 from vmtrace.recorder.core.lifecycle import close_recording as close_recording
 from vmtrace.recorder.core.lifecycle import open_recording as open_recording
@@ -33,5 +32,6 @@ from vmtrace.recorder.core.requests import TopLevel as TopLevel
 from vmtrace.recorder.core.requests import current_event as current_event
 from vmtrace.recorder.core.state import set_fake_clock as set_fake_clock
 from vmtrace.recorder.core.steps import join_running_loop as join_running_loop
+from vmtrace.recorder.core.stretches import Stretch as Stretch
 from vmtrace.recorder.core.tasks import follow_tasks as follow_tasks
 from vmtrace.recorder.core.threads import unrecorded as unrecorded

@@ -39,7 +39,7 @@ from vmtrace.recorder.core.events import (
     open_timer,
     write_span,
 )
-from vmtrace.recorder.core.hooking import follow_greenlets
+from vmtrace.recorder.core.greenlets import follow_greenlets
 from vmtrace.recorder.core.marks import category_is_on, plain_category
 from vmtrace.recorder.core.names import MAX_NAME_CHARACTERS, counter_name
 from vmtrace.recorder.core.scopes import Scope, close_scope, current_scope, set_scope

@@ -19,7 +19,6 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     BLOCK_DROPPED,
     BLOCK_HEADER,
     BLOCK_LOST,
-    CAUSE_PYTHON,
     FIXED_NAMES,
     LOST_STOPPED,
     SPOOL_VERSION,
@@ -62,17 +61,13 @@ from cython.cimports.vmtrace.recorder.core.system import (
     unlink,
 )
 
-from vmtrace.recorder.core.api import Region
 from vmtrace.recorder.core.blocks import new_block, unmap_spool
 from vmtrace.recorder.core.booking import book
 from vmtrace.recorder.core.calls import charge_top, pop_all_calls
 from vmtrace.recorder.core.compiling import on_code_event
 from vmtrace.recorder.core.dumps import LONG_NS, block_data
-from vmtrace.recorder.core.events import begin_nesting, begin_scope, end_nesting, ends_in_order
 from vmtrace.recorder.core.names import MAX_NAME_CHARACTERS, make_fixed_names, published
-from vmtrace.recorder.core.places import cut_outside_time, home_tally, move, nowhere
 from vmtrace.recorder.core.proxies import Hook, Proxy, make_proxy_callable
-from vmtrace.recorder.core.scopes import Scope, current_scope
 from vmtrace.recorder.core.state import (
     calibrate,
     lock,
@@ -89,7 +84,7 @@ from vmtrace.recorder.core.tables import add_lost
 from vmtrace.recorder.core.tallies import start_table
 from vmtrace.recorder.core.tasks import task_tracks
 from vmtrace.recorder.core.text import clear_text, put, put_bytes, put_escaped, put_field
-from vmtrace.recorder.core.threads import current_thread, free_thread, retire_thread, thread_even_if_muted
+from vmtrace.recorder.core.threads import free_thread, retire_thread, thread_even_if_muted
 
 if TYPE_CHECKING:
     from typing import Any
@@ -356,48 +351,3 @@ def spool_path() -> bytes:
     """Of this process; empty if it has none."""
     thread_even_if_muted()
     return spool.path if spool.session else b""
-
-
-@cython.final
-@cython.no_gc
-@cython.cclass
-class Stretch(Region):
-    """A recording inside another. It steps out of the open event, so that its own spans are top-level."""
-
-    start = cython.declare(i64, visibility="readonly")
-    end = cython.declare(i64, visibility="readonly")
-    tid = cython.declare(u32, visibility="readonly")
-
-    @cython.cfunc
-    def open(self, scope: Scope) -> cython.bint:
-        scope.displaced = current_scope()
-        stop_the_world()
-        lock()
-        thread: ThreadRef = current_thread()
-        if thread:
-            self.start = ticks_now()
-            self.tid = thread.tid
-            begin_scope(thread, scope, self.start)
-            scope.is_event = True
-            scope.place = nowhere(CAUSE_PYTHON)
-            move(thread, scope.place, self.start)
-            if home_tally(thread, scope.before.event):
-                begin_nesting(thread, home_tally(thread, scope.before.event), self.start)
-            other: ThreadRef = spool.threads
-            while other:
-                if other.alive:
-                    cut_outside_time(other, other.base.summary.kind, self.start)
-                other = other.next
-        unlock()
-        start_the_world()
-        return thread != cython.NULL
-
-    @cython.cfunc
-    def close(self, thread: ThreadRef, scope: Scope, is_own: cython.bint) -> cython.void:
-        now: i64 = ticks_now()
-        ends_in_order(thread, scope)
-        end_nesting(thread, home_tally(thread, scope.before.event), now)
-        move(thread, scope.before, now)
-
-    def catch_up(self) -> None:
-        self.end = checkpoint()

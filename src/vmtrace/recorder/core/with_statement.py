@@ -19,10 +19,10 @@ from cython.cimports.vmtrace.recorder.core.interpreter import (
 from cython.cimports.vmtrace.recorder.core.system import Chars
 
 from vmtrace.recorder.core.api import Region, Span, Timer
-from vmtrace.recorder.core.lifecycle import Stretch
 from vmtrace.recorder.core.proxies import Proxy, make_proxy_callable
 from vmtrace.recorder.core.requests import TopLevel
 from vmtrace.recorder.core.state import state
+from vmtrace.recorder.core.stretches import Stretch
 
 if TYPE_CHECKING:
     from typing import Any

@@ -357,6 +357,7 @@ class Thread(Pointee):
     work: Work
     gil_waits: Work
     steps: Work
+    step_count: int
     short_queue_at: int
     long_turn_start: int
     long_turn_end: int
