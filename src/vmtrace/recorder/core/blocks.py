@@ -57,7 +57,8 @@ def extend_file(size: i64) -> Address:
 @cython.cfunc
 def add_segment(needed: i64, limit: i64) -> cython.bint:
     needed = (needed + GRAIN - 1) // GRAIN * GRAIN
-    size: i64 = max(needed, min(spool.bytes, 16 * GRAIN, (limit - spool.bytes) // GRAIN * GRAIN))
+    # The first has room for a few chunks, so that if it can never grow, the oldest can still make way.
+    size: i64 = max(needed, min(spool.bytes or 2 * GRAIN, 16 * GRAIN, (limit - spool.bytes) // GRAIN * GRAIN))
     if spool.bytes + size > limit:
         return False
     if spool.failed_at and ticks_now() - spool.failed_at < to_ticks(100 * MILLISECOND):
