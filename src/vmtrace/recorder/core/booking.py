@@ -227,6 +227,8 @@ def book_long_stretch(thread: ThreadRef, now: i64, counter: u32, cause: u32) -> 
     tally: TallyRef = thread.tally
     elapsed: i64 = now - thread.since
     idle: i64 = tally.summary.idle
+    unsampled: i64 = now - thread.sampled_at
+    cpu_before_ns: i64 = thread.cpu_ns
     left: i64 = book_off_cpu(thread, now, cause)
     add_time(cython.address(tally.counters), counter, elapsed - (tally.summary.idle - idle))
     add_time(cython.address(tally.causes), CAUSE_PYTHON if cause == CAUSE_AWAIT else cause, left)
@@ -237,7 +239,9 @@ def book_long_stretch(thread: ThreadRef, now: i64, counter: u32, cause: u32) -> 
         thread.work.event = tally.summary.id
     if cause == CAUSE_PYTHON and thread.top.edge.callee:
         if tally != thread.base or may_be_script(thread):
-            split_function_time(thread, now - thread.skipped - thread.last, elapsed - left)
+            # Also the lack of a CPU, which falls on whichever function follows a system call.
+            off_cpu: i64 = unsampled - to_ticks(thread.cpu_ns - cpu_before_ns)
+            split_function_time(thread, now - thread.skipped - thread.last, min(elapsed, off_cpu))
 
 
 @cython.cfunc
