@@ -51,6 +51,13 @@ def test_cost_is_the_pace_of_the_bursts_kept_up_while_the_site_was_active(tmp_pa
     assert (site.state, site.shares, site.receivers) == ("polymorphic", {"A": 0.75, "B": 0.25}, ["A", "B"])
 
 
+@pytest.mark.parametrize("runs", [0, 10])
+def test_a_long_burst_after_a_site_has_gone_quiet_speaks_only_for_its_own_stretch(tmp_path, runs):
+    quiet = SITE | {"activeNs": 20_000_000, "windowNs": 20_000_000, "executions": runs}
+    (site,) = report_on(tmp_path, sample(), quiet).sites
+    assert site.estimated_executions == 1_000_000 + runs
+
+
 def test_sites_are_ranked_and_those_not_worth_a_look_are_counted(tmp_path):
     samples = [
         sample(offset=1),

@@ -31,7 +31,9 @@ class Evidence(Struct, gc=False):
     last_reason: str | None = None
     has_many_keys: bool = False
     active_ns: int = 0
-    window_ns: int = 0
+    paced_ns: int = 0
+    """The active time that came with a burst."""
+    paced_executions: float = 0
     executions: int = 0
     misses: int = 0
     generic_executions: int = 0
@@ -53,7 +55,10 @@ class Evidence(Struct, gc=False):
 
     def add_sample(self, sample: IcSample) -> None:
         self.active_ns += sample.active_ns
-        self.window_ns += sample.window_ns
+        if sample.window_ns > 0:
+            # A burst ends after so many events, so pooling their times would favour the emptiest.
+            self.paced_ns += sample.active_ns
+            self.paced_executions += sample.executions * sample.active_ns / sample.window_ns
         self.executions += sample.executions
         self.misses += sample.misses
         self.generic_executions += sample.executions if sample.generic else 0
@@ -77,10 +82,10 @@ class Evidence(Struct, gc=False):
 
     @property
     def estimated_executions(self) -> int | None:
-        """The pace seen in the bursts, kept up for as long as the polls saw the site move."""
+        """Each burst's pace, kept up for as long as the polls saw the site move. The mean for the rest."""
         if not self.executions:
             return None
-        return max(self.executions, self.executions * self.active_ns // max(self.window_ns, 1))
+        return max(self.executions, round(self.paced_executions * self.active_ns / max(self.paced_ns, 1)))
 
     @property
     def state(self) -> str:

@@ -15,7 +15,7 @@ from vmtrace.recorder.inline_caches.caches.bytecode import (
 )
 from vmtrace.recorder.inline_caches.caches.codes import Watched, codes
 from vmtrace.recorder.inline_caches.caches.output import output, resume_collector, to_json
-from vmtrace.recorder.inline_caches.caches.polling import compare_executors
+from vmtrace.recorder.inline_caches.caches.polling import compare_executors, poll
 from vmtrace.recorder.inline_caches.caches.receivers import Receiver, Tally
 from vmtrace.recorder.inline_caches.caches.records import add_transition, map_members
 from vmtrace.recorder.inline_caches.caches.suspects import Suspect, suspects
@@ -172,17 +172,21 @@ class Bursts:
         tallies = self.tallies
         if not tallies:
             return
+        tally: Tally
+        for tally in tallies:
+            if tally.suspect.watched.code and tally.suspect.watched.polled_at != suspects.tick:
+                poll.look_at(tally.suspect.watched)
         self.disarm()
         self.credit_ns -= self.events * EVENT_NS
         window_ns: cython.longlong = (self.ended_cpu_ns or now_cpu_ns) - self.began_cpu_ns
-        tally: Tally
         for tally in tallies:
             suspect = tally.suspect
             suspect.attempts += URGENT_ATTEMPTS if tally.executions else 1
             if tally.executions:
                 suspects.count_active(suspect, suspects.total_ns - suspects.tick_ns)
                 self.write(tally, window_ns)
-            elif self.ended_cpu_ns:  # The others used up the burst, which says that this one is rarer.
+            elif self.ended_cpu_ns and suspect.counted_ns == suspects.total_ns:
+                # It ran only after the others had used up the burst, which says that it is rarer.
                 suspects.write(suspect, f',"windowNs":{window_ns}')
             rest: cython.long = suspect.active_ticks * 2 if tally.executions else suspect.active_ticks // 2
             suspect.due_at = suspect.active_ticks + min(rest + 1, MAX_REST_TICKS)
