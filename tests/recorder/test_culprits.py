@@ -290,3 +290,29 @@ def test_code_under_a_timer_or_a_regex_compile_is_not_the_culprit_of_the_rest(cl
                 plain()
         """
     assert explained(cli, source)[name]["culprits"]["python"]["site"][0] == "plain"
+
+
+def test_an_event_that_ends_during_a_collection_names_it(cli):
+    source = """\
+        import gc, threading, time, vmtrace
+        gc.disable()
+        began, ended = threading.Event(), threading.Event()
+        class Garbage:
+            def __del__(self):
+                began.set()
+                while not ended.is_set():
+                    pass
+        def collect():
+            cycle = [Garbage()]
+            cycle.append(cycle)
+            del cycle
+            gc.collect()
+        with vmtrace.span("job"):
+            threading.Thread(target=collect, name="collector").start()
+            began.wait()
+            for _ in range(40):
+                time.sleep(0.001)
+        ended.set()
+        """
+    explanation = explained(cli, source)["job"]["explanation"]
+    assert "generation 2 collection, set off by collect (program.py:13) in thread collector" in explanation

@@ -74,8 +74,7 @@ from vmtrace.recorder.core.collector_output import (
 )
 from vmtrace.recorder.core.collector_phases import abandon_marker
 from vmtrace.recorder.core.compiling import start_timing, stop_timing
-from vmtrace.recorder.core.culprits import remember_pause
-from vmtrace.recorder.core.names import user_site
+from vmtrace.recorder.core.culprits import announce_pause, remember_pause
 from vmtrace.recorder.core.proxies import callback
 from vmtrace.recorder.core.retention import write_mark
 from vmtrace.recorder.core.slices import current_track
@@ -126,7 +125,7 @@ def begin_collection(info: Raw) -> cython.void:
     )
     if not collection.session:
         return
-    spool.pausing_since = collection.start
+    announce_pause(joined_thread(), collection.start, 2 if FREE_THREADED else pause.generation)
     pause_calls(joined_thread(), collection.start)
     generations: GcGenerationRef = gc_layout.generations or ask_for_generations()
     pause.figures[FIGURE_ALLOCATED] = max(generations.count, 0)
@@ -156,8 +155,7 @@ def end_collection() -> cython.void:
     if not thread:
         return
     resume_calls(thread, now)
-    site: Site = user_site()
-    remember_pause(thread, collection.start, now, 2 if FREE_THREADED else pause.generation, site)
+    site: Site = remember_pause(thread, now)
     sampled: cython.bint = False
     if state.gc or gc_options.lines:
         sampled = sample_memory(now, memory_max_age_ns())

@@ -140,25 +140,32 @@ def blame_library_call(thread: ThreadRef, ticks: i64) -> cython.void:
 
 
 @cython.cfunc
-def remember_pause(thread: ThreadRef, start: i64, end: i64, generation: u32, site: Site) -> cython.void:
-    """Collections never overlap, so they arrive in order."""
+def announce_pause(thread: ThreadRef, start: i64, generation: u32) -> cython.void:
+    """A finalizer can let other threads run, and their events can end before the collection does."""
     pause: PauseRef = state.pauses + spool.pause_count % REMEMBERED_PAUSES
     pause.start = start
-    pause.end = end
     pause.event = thread.tally.summary.id
-    pause.site = site
+    pause.site = user_site()
     pause.tid = thread.tid
     pause.generation = generation
+    spool.pausing_since = start
+
+
+@cython.cfunc
+def remember_pause(thread: ThreadRef, end: i64) -> Site:
+    """Collections never overlap, so they arrive in order. Returns the line that set this one off."""
+    pause: PauseRef = state.pauses + spool.pause_count % REMEMBERED_PAUSES
+    pause.end = end
     spool.pause_count += 1
-    if end - start > thread.tally.culprits[CAUSE_GC].ticks:
-        blame_pauses(thread, start, end)
+    blame_pause(thread, pause, end - pause.start)
+    return pause.site
 
 
 @cython.cfunc
 @cython.inline
 def pause_since(age: u64, start: i64) -> PauseRef:
     """The collection that is `age` before the latest one, if it ended after `start`."""
-    if age >= min(spool.pause_count, REMEMBERED_PAUSES):
+    if age >= min(spool.pause_count, REMEMBERED_PAUSES - 1):  # One place is for the collection under way.
         return cython.NULL
     pause: PauseRef = state.pauses + (spool.pause_count - 1 - age) % REMEMBERED_PAUSES
     return pause if pause.end > start else cython.NULL
@@ -167,7 +174,7 @@ def pause_since(age: u64, start: i64) -> PauseRef:
 @cython.cfunc
 def paused_between(start: i64, end: i64, except_tid: u32) -> i64:
     total: i64 = 0
-    under_way: i64 = spool.pausing_since  # A finalizer can let other threads run.
+    under_way: i64 = spool.pausing_since
     if under_way:
         total = max(0, end - max(start, under_way))
     age: u64 = 0
@@ -181,15 +188,22 @@ def paused_between(start: i64, end: i64, except_tid: u32) -> i64:
 
 
 @cython.cfunc
+def blame_pause(thread: ThreadRef, pause: PauseRef, overlap: i64) -> cython.void:
+    if overlap > thread.tally.culprits[CAUSE_GC].ticks:
+        culprit: Culprit = new_culprit(CAUSE_GC, overlap, NAME_GENERATION_0 + min(pause.generation, 2))
+        culprit.event = pause.event
+        culprit.tid = pause.tid
+        keep_if_largest(thread.tally, placed_at(culprit, pause.site))
+
+
+@cython.cfunc
 def blame_pauses(thread: ThreadRef, start: i64, end: i64) -> cython.void:
+    pause: PauseRef = state.pauses + spool.pause_count % REMEMBERED_PAUSES
+    if spool.pausing_since and spool.pausing_since == pause.start:
+        blame_pause(thread, pause, end - max(start, pause.start))
     age: u64 = 0
-    pause: PauseRef = pause_since(age, start)
+    pause = pause_since(age, start)
     while pause:
-        overlap: i64 = min(end, pause.end) - max(start, pause.start)
-        if overlap > thread.tally.culprits[CAUSE_GC].ticks:
-            culprit: Culprit = new_culprit(CAUSE_GC, overlap, NAME_GENERATION_0 + min(pause.generation, 2))
-            culprit.event = pause.event
-            culprit.tid = pause.tid
-            keep_if_largest(thread.tally, placed_at(culprit, pause.site))
+        blame_pause(thread, pause, min(end, pause.end) - max(start, pause.start))
         age += 1
         pause = pause_since(age, start)
