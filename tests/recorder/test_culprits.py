@@ -170,13 +170,14 @@ def slow_postgres(listener):
         return kind + struct.pack("!i", len(body) + 4) + body
 
     ready = message(b"Z", b"I")
+    column = message(b"T", struct.pack("!h6sihihih", 1, b"count", 0, 0, 23, 4, -1, 0))
     settings = [b"client_encoding\0UTF8\0", b"DateStyle\0ISO\0", b"server_version\00016.0\0"]
     with listener.accept()[0] as client:
         client.recv(4096)
         client.sendall(message(b"R", bytes(4)) + b"".join(message(b"S", it) for it in settings) + ready)
         while client.recv(4096).startswith(b"Q"):
             time.sleep(0.2)
-            client.sendall(message(b"C", b"UPDATE 1\0") + ready)
+            client.sendall(column + message(b"C", b"SELECT 0\0") + ready)
 
 
 @functions_on_and_off
@@ -193,13 +194,41 @@ def test_a_slow_query_names_the_line_that_made_it(cli, driver, options):
             )
             database.autocommit = True
             def restock():
-                database.cursor().execute("UPDATE stock SET count = 9")
+                database.cursor().execute("SELECT count FROM stock")
             with vmtrace.span("job"):
                 restock()
             """
         event = explained(cli, source, *options)["job"]
     assert event["cause"] == "blocking"
-    assert " restock (program.py:" in event["explanation"]
+    assert "called by restock (program.py:7)" in event["explanation"]
+
+
+def test_a_library_that_blocks_in_an_unknown_call_has_the_line_that_called_it(cli):
+    cli.write(
+        "import ctypes\ndef fetch():\n    ctypes.CDLL(None).usleep(200_000)\n", "site-packages/driver.py"
+    )
+    source = """\
+        import os, sys, vmtrace
+        sys.path.insert(0, os.path.abspath("site-packages"))
+        import driver
+        with vmtrace.span("job"):
+            driver.fetch()
+        """
+    assert "fetch, called by <module> (program.py:5)" in explained(cli, source)["job"]["explanation"]
+
+
+def test_the_wait_for_flasks_own_server_is_told_apart(cli):
+    source = """\
+        import flask, socket, time, werkzeug.serving
+        app = flask.Flask("shop")
+        app.add_url_rule("/<int:naps>", "nap", lambda naps: time.sleep(0.3 * naps) or "")
+        server = werkzeug.serving.make_server("127.0.0.1", 0, app)
+        clients = [socket.create_connection(server.server_address) for _ in range(2)]
+        for client, request in zip(clients, [b"GET /1", b"HEAD /0"]):
+            client.sendall(request + b" HTTP/1.0\\r\\n\\r\\n")
+        server.handle_request(), server.handle_request()
+        """
+    assert explained(cli, source)["HEAD /<int:naps>"]["queued_us"] > 290_000
 
 
 @functions_on_and_off

@@ -1,7 +1,5 @@
 """Calls that are known to block. They name the line that waited, with or without function stats."""
 
-from typing import TYPE_CHECKING
-
 import cython
 from cython.cimports.vmtrace.recorder.core.interpreter import (
     METH_KEYWORDS,
@@ -24,7 +22,7 @@ from cython.cimports.vmtrace.recorder.core.process import (
 )
 from cython.cimports.vmtrace.recorder.core.system import i64
 
-from vmtrace.recorder.core.booking import PATIENCE, book
+from vmtrace.recorder.core.booking import PATIENCE, book, book_known_call
 from vmtrace.recorder.core.call_hooks import definition_of
 from vmtrace.recorder.core.proxies import (
     BuiltinPatch,
@@ -36,13 +34,10 @@ from vmtrace.recorder.core.proxies import (
 from vmtrace.recorder.core.state import state, ticks_now
 from vmtrace.recorder.core.threads import joined_thread
 
-if TYPE_CHECKING:
-    pass
-
 
 @cython.cfunc
 @cython.inline
-def begin_blocking() -> i64:
+def begin_blocking(name: NameRef) -> i64:
     thread: ThreadRef = joined_thread()
     if not thread:
         return 0
@@ -50,7 +45,8 @@ def begin_blocking() -> i64:
     # Most calls return at once, so a sample before each would mostly be wasted.
     if start - thread.sampled_at > PATIENCE * state.long_ticks:
         book(thread, start)
-    thread.may_block = True
+    thread.known_call = name
+    thread.known_caller = thread.top.edge
     return start
 
 
@@ -59,21 +55,19 @@ def begin_blocking() -> i64:
 def end_blocking(name: NameRef, start: i64) -> cython.void:
     thread: ThreadRef = joined_thread()
     if thread and start:
-        thread.may_block = False
+        thread.known_call = cython.NULL
         now: i64 = ticks_now()
         thread.in_known_calls += now - max(start, thread.sampled_at)
         # Short calls count too, when they fill most of a long stretch. The last stands for them all.
         unsampled: i64 = now - thread.sampled_at
         if now - start > state.long_ticks or state.long_ticks < unsampled < 2 * thread.in_known_calls:
-            thread.blocked_in = name
-            book(thread, now)
-            thread.blocked_in = cython.NULL
+            book_known_call(thread, now, name)
 
 
 @cython.cfunc
 def blocking_call(builtin: Raw, arguments: RawArray, count: cython.size_t, keywords: Raw) -> Raw:
     patch: PatchRef = patch_of(builtin)
-    start: i64 = begin_blocking()
+    start: i64 = begin_blocking(patch.name)
     result: Raw = patch.original(builtin, arguments, count, keywords)
     end_blocking(patch.name, start)
     return result
@@ -81,7 +75,7 @@ def blocking_call(builtin: Raw, arguments: RawArray, count: cython.size_t, keywo
 
 @cython.cfunc
 def blocking_function(hook: Raw, arguments: RawArray, count: cython.size_t, keywords: Raw) -> Raw:
-    start: i64 = begin_blocking()
+    start: i64 = begin_blocking(cython.cast(Hook, hook).name)
     result: Raw = call_original(hook, arguments, count, keywords)
     end_blocking(cython.cast(Hook, hook).name, start)
     return result
@@ -93,7 +87,7 @@ def entering_lock(lock: Raw, arguments: Raw, keywords: Raw) -> Raw:
     patch: PatchRef = state.lock_patches
     while patch.next and not PyObject_TypeCheck(lock, patch.owner):
         patch = patch.next
-    start: i64 = begin_blocking()
+    start: i64 = begin_blocking(patch.name)
     result: Raw = cython.cast(TupleCall, patch.original_definition.ml_meth)(lock, arguments, keywords)
     end_blocking(patch.name, start)
     return result

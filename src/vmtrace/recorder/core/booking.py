@@ -22,6 +22,8 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     NAME_AWAIT,
     NAME_IDLE,
     NAME_NESTED,
+    EdgeRef,
+    NameRef,
     RowRef,
     TallyRef,
     ThreadRef,
@@ -261,6 +263,21 @@ def split_function_time(thread: ThreadRef, gap: i64, off_cpu: i64) -> cython.voi
 @cython.inline
 def book(thread: ThreadRef, now: i64) -> cython.void:
     book_sampling(thread, now, state.long_ticks)
+
+
+@cython.cfunc
+def book_known_call(thread: ThreadRef, now: i64, name: NameRef) -> cython.void:
+    thread.blocked_in = name
+    book(thread, now)
+    thread.blocked_in = cython.NULL
+
+
+@cython.cfunc
+def book_gap(thread: ThreadRef, now: i64) -> cython.void:
+    """Python code can begin or end inside a known call: a driver runs a codec on the reply, say."""
+    edge: EdgeRef = thread.top.edge
+    is_inside: cython.bint = edge == thread.known_caller or edge.callee == thread.known_call
+    book_known_call(thread, now, thread.known_call if is_inside else cython.NULL)
 
 
 @cython.cfunc

@@ -36,7 +36,7 @@ from cython.cimports.vmtrace.recorder.core.system import (
     u64,
 )
 
-from vmtrace.recorder.core.booking import book
+from vmtrace.recorder.core.booking import book_gap
 from vmtrace.recorder.core.edges import edge_slot, new_edge, touch_edge
 from vmtrace.recorder.core.names import name_of_code, name_of_native
 from vmtrace.recorder.core.slices import write_call_slice
@@ -74,7 +74,7 @@ def call_time(thread: ThreadRef) -> i64:
     """Read the clock and charge the running function. After a long gap, first find out what filled it."""
     now: i64 = ticks_now()
     if rarely(now - thread.skipped - thread.last > state.long_ticks):
-        book(thread, now)
+        book_gap(thread, now)
     charge_top(thread, now)
     return now
 

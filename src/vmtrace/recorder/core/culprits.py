@@ -127,8 +127,13 @@ def blame_blocking(thread: ThreadRef, ticks: i64) -> cython.void:
     native: NameRef = thread.blocked_in or (running if running and not running.file_length else cython.NULL)
     if native:
         blame(thread, placed_at(new_culprit(CAUSE_BLOCKING, ticks, published(native)), user_site()))
-    else:
-        blame(thread, running_function(thread, CAUSE_BLOCKING, ticks))
+        return
+    culprit: Culprit = running_function(thread, CAUSE_BLOCKING, ticks)
+    if culprit.what:  # The user's frame is still at the line that called the library.
+        site: Site = user_site()
+        if site.function and site.function.id == culprit.function:
+            culprit.line = site.line
+    blame(thread, culprit)
 
 
 @cython.cfunc

@@ -390,7 +390,8 @@ ctypedef struct Thread:
     u32 burst_count
     i64 in_known_calls  # Since the last sample.
     NameRef blocked_in
-    bint may_block
+    NameRef known_call  # Under way, and may block.
+    EdgeRef known_caller
     # The event loop.
     EventKey loop_event
     bint joined_loop

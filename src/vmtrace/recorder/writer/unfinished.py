@@ -195,7 +195,7 @@ def add_running_tail(spool_file: SpoolFile, dump: OpenDump, thread: ThreadRef) -
     tail: i64 = max(0, dump.record.end - thread.since)
     cause: u32 = thread.place.cause
     if cause == CAUSE_PYTHON and spool_file.span_ns(tail) > LONG_NS:
-        cause = CAUSE_BLOCKING if thread.may_block else CAUSES
+        cause = CAUSE_BLOCKING if thread.known_call else CAUSES
     add_to(dump.causes, cause, 0, tail)
     if dump.summary.kind in (KIND_STARTUP, KIND_OUTSIDE) and cause in (CAUSE_AWAIT, CAUSE_BLOCKING, CAUSES):
         dump.summary.idle += tail

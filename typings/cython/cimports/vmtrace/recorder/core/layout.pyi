@@ -343,7 +343,8 @@ class Thread(Pointee):
     burst_count: int
     in_known_calls: int
     blocked_in: NameRef
-    may_block: int
+    known_call: NameRef
+    known_caller: EdgeRef
     loop_event: EventKey
     joined_loop: int
     in_step: int
