@@ -10,7 +10,7 @@ endif
 VENV := $(VENV)
 BIN := $(VENV)/bin
 # For free-threaded Python, DuckDB's only wheel is a pre-release.
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --only-binary duckdb
+INSTALL := $(BIN)/python -m pip install --quiet --quiet --disable-pip-version-check --only-binary duckdb
 COMPILED_SOURCES := $(shell find src -name '*.pxd' -o -name '*.h') $(shell grep -rlE '^(import|from) cython' src --include='*.py')
 
 .PHONY: demo test test-install sanitize races build lint bench clean
