@@ -30,7 +30,7 @@ def _print_sites(terminal: Terminal, report: IcReport, paths: Paths, limit: int 
     )
     if any(site.estimated_cost_us for site in report.sites):
         terminal.line(
-            "Runs and costs are estimates, for ranking. In tight loops they are often 5 to 20 times too low."
+            "Runs and costs are estimates, for ranking. In tight loops they are often 3 to 20 times too low."
         )
     # Sites that share a line and a reason are one thing to fix. A minified script is all one line.
     grouped: dict[object, list[IcSite]] = {}
