@@ -39,7 +39,7 @@ def test_the_wait_for_a_lock_names_its_with_line(cli, kind, options):
     assert "__enter__, called by <module> (program.py:10)" in event["explanation"]
 
 
-def test_a_long_library_call_names_the_function_that_made_it(cli):
+def test_a_long_library_call_names_the_line_that_made_it(cli):
     source = """\
         import re, vmtrace
         def quick():
@@ -50,7 +50,7 @@ def test_a_long_library_call_names_the_function_that_made_it(cli):
         with vmtrace.span("job"):
             quick(), slow(), quick()
         """
-    assert "match, called by slow (program.py:4)" in explained(cli, source)["job"]["explanation"]
+    assert "match, called by slow (program.py:5)" in explained(cli, source)["job"]["explanation"]
 
 
 @functions_on_and_off

@@ -19,7 +19,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     WorkRef,
 )
 from cython.cimports.vmtrace.recorder.core.process import REMEMBERED_PAUSES, PauseRef
-from cython.cimports.vmtrace.recorder.core.system import i64, memset, u32, u64
+from cython.cimports.vmtrace.recorder.core.system import i64, memset, this_thread, u32, u64
 
 from vmtrace.recorder.core.dumps import can_be_python_culprit, culprit_slot
 from vmtrace.recorder.core.names import MAX_FRAMES_SEARCHED, published, user_site
@@ -117,6 +117,10 @@ def running_function(thread: ThreadRef, cause: u32, ticks: i64) -> Culprit:
     if call.edge.callee:
         culprit.function = call.edge.callee_name
         culprit.line = call.edge.callee.line
+    if culprit.what and thread == this_thread.thread:  # The user's frame is still at the line of that call.
+        site: Site = user_site()
+        if site.function == call.edge.callee:
+            culprit.line = site.line
     return culprit
 
 
@@ -127,13 +131,8 @@ def blame_blocking(thread: ThreadRef, ticks: i64) -> cython.void:
     native: NameRef = thread.blocked_in or (running if running and not running.file_length else cython.NULL)
     if native:
         blame(thread, placed_at(new_culprit(CAUSE_BLOCKING, ticks, published(native)), user_site()))
-        return
-    culprit: Culprit = running_function(thread, CAUSE_BLOCKING, ticks)
-    if culprit.what:  # The user's frame is still at the line that called the library.
-        site: Site = user_site()
-        if site.function and site.function.id == culprit.function:
-            culprit.line = site.line
-    blame(thread, culprit)
+    else:
+        blame(thread, running_function(thread, CAUSE_BLOCKING, ticks))
 
 
 @cython.cfunc
