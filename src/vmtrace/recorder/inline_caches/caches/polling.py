@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 IS_SPECIALIZED = cython.declare(bytes, opcodes.IS_SPECIALIZED)
+ENTER_EXECUTOR = cython.declare(cython.int, opcodes.OPCODES.get("ENTER_EXECUTOR", -1))
 BACKOFF_MASK = cython.declare(cython.int, opcodes.BACKOFF_MASK)
 FRESH_COUNTER = cython.declare(cython.int, opcodes.FRESH_COUNTER)
 WARM_UP_BACKOFF = cython.declare(cython.int, 1)
@@ -99,6 +100,9 @@ class Poll:
     def compare_cache(self, cache: native.CacheRef, units: cython.p_ushort) -> cython.bint:
         """Whether the site has missed or run unspecialized since the last poll."""
         opcode: cython.int = native.opcode_at(units, cache.offset)
+        if opcode == ENTER_EXECUTOR:  # The JIT put it over the site's own opcode, and keeps that.
+            slot: cython.int = native.argument_at(units, cache.offset)
+            opcode = native.executor_at(native.address_of(self.code), slot).get_opcode()
         counter: cython.int = units[cache.offset + 1]
         if opcode != cache.plain and (PLAIN[opcode] != cache.plain or is_instrumented(opcode)):
             return False
