@@ -345,3 +345,38 @@ def test_an_event_that_ends_during_a_collection_names_it(cli):
         """
     explanation = explained(cli, source)["job"]["explanation"]
     assert "generation 2 collection, set off by collect (program.py:13) in thread collector" in explanation
+
+
+@functions_on_and_off
+def test_a_collection_counts_for_a_sleep_that_ends_in_it_and_not_for_one_that_outlasts_it(cli, options):
+    source = """\
+        import gc, threading, time, vmtrace
+        gc.disable()
+        heap = [[] for _ in range(3_000_000)]
+        asleep, over = threading.Semaphore(0), threading.Event()
+        def sleep(name, wait):
+            with vmtrace.span(name):
+                asleep.release()
+                wait()
+        threading.Thread(target=sleep, args=["untouched", over.wait]).start()
+        asleep.acquire()
+        for attempt in range(20):  # Until the sleep has ended in the collection, and not before it.
+            sleeper = threading.Thread(target=sleep, args=[f"held up {attempt}", lambda: time.sleep(0.2)])
+            sleeper.start(), asleep.acquire()
+            due = time.monotonic() + 0.2
+            time.sleep(0.18)
+            in_time = time.monotonic() < due - 0.015
+            with vmtrace.span(f"collecting {attempt}"):
+                gc.collect()
+            sleeper.join()
+            if in_time:
+                break
+        time.sleep(0.2)
+        over.set()
+        """
+    events = explained(cli, source, *options)
+    attempt = len(events) // 2 - 1
+    held_up, pause_us = events[f"held up {attempt}"], events[f"collecting {attempt}"]["breakdown_us"]["gc"]
+    assert 0.5 * (pause_us - 20_000) < held_up["breakdown_us"]["gc"] < pause_us + 1000, held_up
+    assert ("gc" in held_up["bounds"]) == bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+    assert "gc" not in events["untouched"]["breakdown_us"]

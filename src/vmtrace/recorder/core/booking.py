@@ -44,7 +44,13 @@ from cython.cimports.vmtrace.recorder.core.system import (
     voluntary_switches,
 )
 
-from vmtrace.recorder.core.culprits import blame_blocking, blame_library_call, blame_pauses, paused_between
+from vmtrace.recorder.core.culprits import (
+    blame_blocking,
+    blame_library_call,
+    blame_pauses,
+    paused_between,
+    start_of_last_pauses,
+)
 from vmtrace.recorder.core.edges import may_be_script
 from vmtrace.recorder.core.slices import current_track, write_slice
 from vmtrace.recorder.core.stalls import blame_gil, blame_loop, note_cpu_use
@@ -122,8 +128,6 @@ def gil_wait(off_cpu: i64, others: i64, switches: i64, in_known_call: cython.bin
     """An upper bound. A thread that waits for the GIL wakes once every switch interval, and only
     waits while another runs. A call that blocks sleeps through, so it shows as a single switch.
     """
-    if FREE_THREADED:
-        return 0
     interval: i64 = to_ticks(state.switch_interval_ns)
     if (
         switches >= 4
@@ -149,7 +153,7 @@ def skip_calls(thread: ThreadRef, now: i64, ticks: i64) -> cython.void:
 
 @cython.cfunc
 def split_off_cpu(thread: ThreadRef, now: i64, off_cpu: cython.pointer[i64]) -> i64:
-    """Return the wait for the GIL, and take the mere lack of a CPU out of `off_cpu`.
+    """Return the longest wait for the interpreter that fits. Take the mere lack of a CPU out of `off_cpu`.
 
     That, on a busy machine or in a throttled container, counts toward whatever it held up.
     """
@@ -162,6 +166,10 @@ def split_off_cpu(thread: ThreadRef, now: i64, off_cpu: cython.pointer[i64]) -> 
     if not switches:
         off_cpu[0] = 0  # It never gave up the CPU: the kernel took it away.
         return 0
+    if FREE_THREADED:
+        # A thread whose call returns during a collection goes to sleep again, until that is over.
+        off_cpu[0] -= queued
+        return now - start_of_last_pauses(now - queued, switches - 1)
     ran: i64 = now - thread.since - off_cpu[0]
     in_known_call: cython.bint = thread.blocked_in != cython.NULL
     if queued and not in_known_call:
@@ -197,15 +205,16 @@ def book_off_cpu(thread: ThreadRef, now: i64, cause: u32) -> i64:
         return elapsed
     # A collection that ended while a known call still blocked held nothing up.
     since: i64 = thread.since
-    if thread.blocked_in or cause == CAUSE_AWAIT:
-        since = max(since, now - stalled - to_ticks(MILLISECOND))
+    was_asleep: cython.bint = thread.blocked_in != cython.NULL or cause == CAUSE_AWAIT
+    if was_asleep:
+        since = max(since, now - stalled - (0 if FREE_THREADED else to_ticks(MILLISECOND)))
     paused: i64 = min(paused_between(since, now, thread.tid), off_cpu if FREE_THREADED else stalled)
-    stalled = max(0, stalled - paused)
+    stalled = 0 if FREE_THREADED else max(0, stalled - paused)
     blocked: i64 = off_cpu - stalled - paused
     add_time(cython.address(tally.causes), CAUSE_GC, paused)
     add_time(cython.address(tally.causes), CAUSE_STALLED, stalled)
     if paused:
-        blame_pauses(thread, since, now)
+        blame_pauses(thread, since, now, FREE_THREADED and was_asleep)
     if stalled > to_ticks(MILLISECOND):
         blame_gil(thread, since, now, stalled)
     idles: cython.bint = tally == thread.base and (
@@ -324,6 +333,6 @@ def book_wait(thread: ThreadRef, tally: TallyRef, now: i64, ready: i64) -> cytho
     if not tally.waiting_timer:
         tally.longest_wait = max(tally.longest_wait, ready - start)
     if paused:
-        blame_pauses(thread, ready, now)
+        blame_pauses(thread, ready, now, False)
     if to_ns(now - ready - paused) > MILLISECOND // 4:
         blame_loop(thread, ready, now, now - ready - paused)

@@ -23,7 +23,7 @@ from cython.cimports.vmtrace.recorder.core.system import i64, memset, this_threa
 
 from vmtrace.recorder.core.dumps import can_be_python_culprit, culprit_slot
 from vmtrace.recorder.core.names import MAX_FRAMES_SEARCHED, published, user_site
-from vmtrace.recorder.core.state import spool, state
+from vmtrace.recorder.core.state import MILLISECOND, spool, state, to_ticks
 
 
 @cython.cfunc
@@ -161,7 +161,7 @@ def remember_pause(thread: ThreadRef, end: i64) -> Site:
     pause: PauseRef = state.pauses + spool.pause_count % REMEMBERED_PAUSES
     pause.end = end
     spool.pause_count += 1
-    blame_pause(thread, pause, end - pause.start)
+    blame_pause(thread, pause, end - pause.start, False)
     return pause.site
 
 
@@ -192,22 +192,36 @@ def paused_between(start: i64, end: i64, except_tid: u32) -> i64:
 
 
 @cython.cfunc
-def blame_pause(thread: ThreadRef, pause: PauseRef, overlap: i64) -> cython.void:
+def start_of_last_pauses(end: i64, most: i64) -> i64:
+    """When the collections began that ran back to back until `end`. It is `end` if there were none."""
+    start: i64 = min(end, spool.pausing_since or end)
+    age: i64
+    for age in range(most - (start < end)):
+        pause: PauseRef = pause_since(age, start - to_ticks(MILLISECOND))
+        if not pause:
+            break
+        start = min(start, pause.start)
+    return start
+
+
+@cython.cfunc
+def blame_pause(thread: ThreadRef, pause: PauseRef, overlap: i64, bound: cython.bint) -> cython.void:
     if overlap > thread.tally.culprits[CAUSE_GC].ticks:
         culprit: Culprit = new_culprit(CAUSE_GC, overlap, NAME_GENERATION_0 + min(pause.generation, 2))
+        culprit.bound = bound
         culprit.event = pause.event
         culprit.tid = pause.tid
         keep_if_largest(thread.tally, placed_at(culprit, pause.site))
 
 
 @cython.cfunc
-def blame_pauses(thread: ThreadRef, start: i64, end: i64) -> cython.void:
+def blame_pauses(thread: ThreadRef, start: i64, end: i64, bound: cython.bint) -> cython.void:
     pause: PauseRef = state.pauses + spool.pause_count % REMEMBERED_PAUSES
     if spool.pausing_since and spool.pausing_since == pause.start:
-        blame_pause(thread, pause, end - max(start, pause.start))
+        blame_pause(thread, pause, end - max(start, pause.start), bound)
     age: u64 = 0
     pause = pause_since(age, start)
     while pause:
-        blame_pause(thread, pause, min(end, pause.end) - max(start, pause.start))
+        blame_pause(thread, pause, min(end, pause.end) - max(start, pause.start), bound)
         age += 1
         pause = pause_since(age, start)

@@ -279,7 +279,7 @@ def run_handoff(proxy: Raw, arguments: RawArray, count: cython.size_t, keywords:
             since: i64 = queued_since(step, now)
             paused: i64 = paused_between(since, now, 0)
             add_time(cython.address(thread.tally.causes), CAUSE_GC, paused)
-            blame_pauses(thread, since, now)
+            blame_pauses(thread, since, now, False)
             add_time(cython.address(thread.tally.causes), CAUSE_STALLED, now - since - paused)
             keep_if_largest(thread.tally, new_culprit(CAUSE_STALLED, now - since - paused, NAME_POOL))
     result: Raw = call_original(proxy, arguments, count, keywords)
