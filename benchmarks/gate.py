@@ -1,10 +1,12 @@
 """How often `vmtrace diff --fail-over 10%` is wrong, on real runs of one program, five a side.
 
-Each side is recorded in one go, as `vmtrace run --repeat` does it, and no run is used twice.
+The sides are recorded one after the other, as `vmtrace run --repeat` does it, and then taking turns.
+No run is used twice.
 """
 
 import argparse
 import compileall
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -57,49 +59,59 @@ PLUGIN = "TABLE = {str(n): n for n in range(3000)}\n"
 PLANTED = {"gc": ("group", "GC"), "import": ("group", "Import"), "function": ("function", "price")}
 
 
-def record(folder, plant):
-    runs = tempfile.mkdtemp(dir=folder)
-    command = ["run", "-q", "--repeat", "5", "-o", runs, folder / "program.py", plant]
+def record(folder, plant, *options):
+    command = ["run", "-q", *options, folder / "program.py", plant]
     subprocess.run([sys.executable, "-m", "vmtrace", *command], check=True)
-    return open_traces([runs])
+
+
+def against(folder, plant, order):
+    sides = {tempfile.mkdtemp(dir=folder): part for part in ("nothing", plant)}
+    if order == "in turns":
+        for number, (side, part) in itertools.product(range(5), sides.items()):
+            record(folder, part, "-o", f"{side}/{number}.json.gz")
+    else:
+        for side, part in sides.items():
+            record(folder, part, "--repeat", "5", "-o", side)
+    return compare(*(open_traces([side]) for side in sides), fail_over_percent=10)
+
+
+def is_caught(comparison, kind, name):
+    first = next(row for row in comparison.changes if row.kind == kind)
+    return first.name == name and first.fails
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--comparisons", type=int, default=20)
-    comparisons = parser.parse_args().comparisons
+    parser.add_argument("--comparisons", type=int, default=20, help="of the program with itself")
+    parser.add_argument("--plants", type=int, default=10, help="of each kind")
+    options = parser.parse_args()
     print_machine()
+    rows, targets = [], []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "program.py").write_text(PROGRAM)
         for number in range(MODULES):
             (folder / f"plugin_{number}.py").write_text(PLUGIN)
         compileall.compile_dir(folder, quiet=1)
-
-        def against(plant):
-            return compare(record(folder, "nothing"), record(folder, plant), fail_over_percent=10)
-
-        false_alarms = sum(against("nothing").failed for _ in range(comparisons))
-        rows, misses = [], 0
-        for plant, (kind, expected) in PLANTED.items():
-            ranking = [row for row in against(plant).changes if row.kind == kind]
-            rank, row = next(item for item in enumerate(ranking, 1) if item[1].name == expected)
-            misses += not (rank == 1 and row.fails)
-            margin = 100 * (row.interval_us[1] - row.change_us) / row.before_us
-            change = f"{row.change_percent:+.1f}% +/- {margin:.1f}"
-            rows.append([f"{kind} {expected}", change, str(rank), "fails" if row.fails else "passes"])
-    print_table(["planted 20% in", "measured", "rank in its kind", "gate"], rows)
-    print_targets(
-        [
-            (
-                f"failed gates in {comparisons} comparisons with itself",
-                false_alarms,
-                max(1, comparisons // 20),
-                "{}",
-            ),
-            ("planted regressions not first or not failing", misses, 0, "{}"),
-        ]
-    )
+        for order in ("one after the other", "in turns"):
+            alarms = sum(against(folder, "nothing", order).failed for _ in range(options.comparisons))
+            caught = [
+                sum(is_caught(against(folder, plant, order), *row) for _ in range(options.plants))
+                for plant, row in PLANTED.items()
+            ]
+            rows.append([order, *(f"{count} of {options.plants}" for count in caught)])
+            allowed, missed = max(1, options.comparisons // 20), len(caught) * options.plants - sum(caught)
+            targets += [
+                (
+                    f"{order}: failed gates in {options.comparisons} comparisons with itself",
+                    alarms,
+                    allowed,
+                    "{}",
+                ),
+                (f"{order}: planted regressions not first or not failing", missed, 0, "{}"),
+            ]
+    print_table(["caught, of 20% planted in", *PLANTED], rows)
+    print_targets(targets)
 
 
 if __name__ == "__main__":

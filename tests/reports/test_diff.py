@@ -96,6 +96,41 @@ def test_a_planted_regression_ranks_first_and_fails(slower, kind, name):
     assert caught >= 19
 
 
+def runs_at(paces, counters=(), functions=()):
+    """On a machine whose speed swings from run to run. `counters` has a count and a time for each name."""
+    traces = []
+    for pace in paces:
+        stats = {name: (count, us * pace) for name, (count, us) in dict(counters).items()}
+        stats["Python_Execution"] = (1, 300_000 * pace)
+        whole = Dump("script", "app.py", 1, 1, 0, sum(us for _, us in stats.values()), stats)
+        traces.append(trace_of([whole, *(function(name, us * pace) for name, us in dict(functions).items())]))
+    return traces
+
+
+SWINGS = [0.8, 1.0, 1.2, 0.9, 1.1]
+
+
+@pytest.mark.parametrize(("count", "us", "real"), [(60, 1.2, True), (51, 1.2, False), (60, 1.02, False)])
+def test_a_steady_count_proves_a_change_of_about_its_size(count, us, real):
+    before = runs_at(SWINGS, {"GC_Major": (50, 100_000)})
+    after = runs_at(SWINGS[::-1], {"GC_Major": (count, 100_000 * us)})
+    assert row(compare(before, after, 10), "GC").significant is real
+
+
+@pytest.mark.parametrize(("factor", "drift", "real"), [(1.2, 1, ["a"]), (0.5, 1.12, ["a"]), (1, 1.12, [])])
+def test_the_other_functions_show_a_runs_pace(factor, drift, real):
+    functions = {"a": 120_000, "b": 80_000, "c": 60_000, "d": 40_000}
+    before = runs_at(SWINGS, functions=functions)
+    after = runs_at([pace * drift for pace in SWINGS], functions=functions | {"a": 120_000 * factor})
+    assert [change.name for change in compare(before, after, 10).changes if change.significant] == real
+
+
+def test_a_regression_of_every_function_is_not_taken_for_the_machines_pace():
+    chance = random.Random(3)
+    comparison = compare(noisy_runs(chance, 0.01), noisy_runs(chance, 0.01, COUNTERS | FUNCTIONS), 10)
+    assert row(comparison, "f1").fails
+
+
 def test_the_gate_needs_a_share_of_the_row_and_of_the_total():
     before = {"Python_Execution": 9000, "tiny": 10, "db": 990, "gone": 0.5}
     after = {"Python_Execution": 9800, "tiny": 50, "db": 1100, "GC_Major": 200}

@@ -1,6 +1,5 @@
 """Compare two sets of runs, row by row, and tell real changes from noise."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -8,13 +7,12 @@ from msgspec import Struct
 
 from vmtrace.analysis.identity import KnownFiles
 from vmtrace.analysis.runs import MANY_EVENTS, PAUSES, SLICES, Key, RowKind, Run
+from vmtrace.analysis.significance import Judge
 from vmtrace.analysis.statistics import Estimate
 from vmtrace.errors import VmtraceError
 from vmtrace.model.trace import Info, Trace, merged_caveats
 from vmtrace.model.units import duration
 
-FALSE_ALARM_CHANCE = 0.05
-"""That any row at all is called significant when nothing changed."""
 GATE_SHARE = 0.01
 NOTICEABLE_SHARE = 0.001
 """Of the total. Smaller changes are never significant: rounding alone can make them look steady."""
@@ -70,7 +68,7 @@ def compare(
     notes = [*_choose_basis(old + new), *_setting_notes(old, new)]
     keys = _align(old, new, notes)
     differences = {key: _difference(key, old, new) for key in keys}
-    bars = _significance_bars(keys, old, new)
+    judge = Judge(keys, old, new)
     total_us = sum(_mean(key, old, 1) for key in keys if key.kind == "total")
     lines = {key: line for run in old + new for key, line in run.lines.items()}
     rows = []
@@ -79,10 +77,7 @@ def compare(
         change_us, margin_us = difference.value, difference.margin()
         impact_us = change_us * ((before_count or after_count) if key.kind == "route" else 1)
         noticeable = abs(impact_us) >= NOTICEABLE_SHARE * total_us
-        significant = None
-        if margin_us is not None:
-            beyond_noise = noticeable and abs(change_us) > margin_us
-            significant = beyond_noise and _test(key, old, new, difference).chance_if_zero() < bars[key]
+        significant = None if margin_us is None else noticeable and judge.is_real(key, difference)
         grew = fail_over_percent is not None and change_us > before_us * fail_over_percent / 100
         rows.append(
             Change(
@@ -173,7 +168,7 @@ def _align(old: list[Run], new: list[Run], notes: list[str]) -> set[Key]:
 
 
 def _samples(key: Key, runs: list[Run], column: int) -> list[float]:
-    return [run.rows[key][column] if key in run.rows else 0.0 for run in runs]
+    return [run.figure(key, column) for run in runs]
 
 
 def _mean(key: Key, runs: list[Run], column: int) -> float:
@@ -193,30 +188,6 @@ def _difference(key: Key, old: list[Run], new: list[Run]) -> Estimate:
         if us:
             parts += [run.noise.get(key, Estimate(1.0)).times(us), RUN_TO_RUN_NOISE.times(us)]
     return Estimate.sum_of(parts) if parts else Estimate(0.0)
-
-
-def _test(key: Key, old: list[Run], new: list[Run], difference: Estimate) -> Estimate:
-    """Noise multiplies times. So their logarithms spread alike on both sides, and the two can be pooled."""
-    before, after = _samples(key, old, 1), _samples(key, new, 1)
-    if min(len(before), len(after)) < 2 or min(before + after) <= 0:
-        return difference
-    return Estimate.pooled_difference(list(map(math.log, before)), list(map(math.log, after)))
-
-
-def _significance_bars(keys: set[Key], old: list[Run], new: list[Run]) -> dict[Key, float]:
-    """Share out the chance of a false alarm (Bonferroni's way), each row by its size.
-
-    A thousand tiny functions then take no power from the few rows that matter.
-    """
-    runs = old + new
-    sizes = {key: _mean(key, runs, 1) * (_mean(key, runs, 0) if key.kind == "route" else 1) for key in keys}
-    by_kind: dict[str, float] = {}
-    for key, size in sizes.items():
-        by_kind[key.kind] = by_kind.get(key.kind, 0.0) + size
-    return {
-        key: FALSE_ALARM_CHANCE / len(by_kind) * size / (by_kind[key.kind] or 1)
-        for key, size in sizes.items()
-    }
 
 
 def _settings(info: Info) -> dict[str, str]:

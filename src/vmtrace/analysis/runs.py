@@ -107,6 +107,13 @@ class Run:
     def has_counters(self) -> bool:
         return TOTAL in self.rows or TOTAL._replace(startup=True) in self.rows
 
+    def figure(self, key: Key, column: int) -> float:
+        return self.rows[key][column] if key in self.rows else 0.0
+
+    def size(self, key: Key) -> float:
+        """The row's time over the whole run."""
+        return self.figure(key, 1) * (self.figure(key, 0) if key.kind == "route" else 1)
+
     def use_stand_in(self, basis: str) -> None:
         for key in [key for key in self.rows if key.kind != "route"]:
             del self.rows[key]
