@@ -44,14 +44,9 @@ from cython.cimports.vmtrace.recorder.core.system import (
     voluntary_switches,
 )
 
-from vmtrace.recorder.core.culprits import (
-    blame_blocking,
-    blame_library_call,
-    blame_pauses,
-    paused_between,
-    start_of_last_pauses,
-)
+from vmtrace.recorder.core.culprits import blame_blocking, blame_library_call
 from vmtrace.recorder.core.edges import may_be_script
+from vmtrace.recorder.core.pauses import blame_pauses, paused_between, start_of_last_pauses
 from vmtrace.recorder.core.slices import current_track, write_slice
 from vmtrace.recorder.core.stalls import blame_gil, blame_loop, note_cpu_use
 from vmtrace.recorder.core.state import (

@@ -41,11 +41,11 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     NAME_GC_MINOR,
     PHASE_COMPLETE,
     RecordRef,
-    Site,
     TextRef,
     ThreadRef,
     Timing,
 )
+from cython.cimports.vmtrace.recorder.core.process import PauseRef
 from cython.cimports.vmtrace.recorder.core.system import Address, i64, memset, this_thread, u32
 
 from vmtrace.recorder.core.calls import pause_calls, resume_calls
@@ -74,7 +74,7 @@ from vmtrace.recorder.core.collector_output import (
 )
 from vmtrace.recorder.core.collector_phases import abandon_marker
 from vmtrace.recorder.core.compiling import start_timing, stop_timing
-from vmtrace.recorder.core.culprits import announce_pause, remember_pause
+from vmtrace.recorder.core.pauses import announce_pause, blame_pause, end_pause
 from vmtrace.recorder.core.proxies import callback
 from vmtrace.recorder.core.retention import write_mark
 from vmtrace.recorder.core.slices import current_track
@@ -151,11 +151,12 @@ def end_collection() -> cython.void:
     if pause.scope != ABSENT and collection.session == state.session and joined_thread():
         correct_counter(joined_thread(), pause)
     thread: ThreadRef = stop_timing(cython.address(collection), now)
-    collection.session = spool.pausing_since = 0
-    if not thread:
+    collection.session = 0
+    ended: PauseRef = end_pause(now)
+    if not thread or not ended:
         return
     resume_calls(thread, now)
-    site: Site = remember_pause(thread, now)
+    blame_pause(thread, ended, now - ended.start, False)
     sampled: cython.bint = False
     if state.gc or gc_options.lines:
         sampled = sample_memory(now, memory_max_age_ns())
@@ -175,7 +176,7 @@ def end_collection() -> cython.void:
     if state.gc:
         text: TextRef = clear_text(cython.address(thread.text))
         put_pause(text, pause, tracer)
-        put_site(text, b',"site":', site)
+        put_site(text, b',"site":', ended.site)
         if thread.tally.summary.id:
             put_field(text, b',"event":', thread.tally.summary.id)
         put(text, b"}")

@@ -3,9 +3,7 @@
 import cython
 from cython.cimports.vmtrace.recorder.core.layout import (
     CAUSE_BLOCKING,
-    CAUSE_GC,
     CAUSE_PYTHON,
-    NAME_GENERATION_0,
     ORIGIN_USER,
     SUMMED_CULPRITS,
     CallRef,
@@ -18,12 +16,10 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     Work,
     WorkRef,
 )
-from cython.cimports.vmtrace.recorder.core.process import REMEMBERED_PAUSES, PauseRef
-from cython.cimports.vmtrace.recorder.core.system import i64, memset, this_thread, u32, u64
+from cython.cimports.vmtrace.recorder.core.system import i64, memset, this_thread, u32
 
 from vmtrace.recorder.core.dumps import can_be_python_culprit, culprit_slot
 from vmtrace.recorder.core.names import MAX_FRAMES_SEARCHED, published, user_site
-from vmtrace.recorder.core.state import MILLISECOND, spool, state, to_ticks
 
 
 @cython.cfunc
@@ -141,87 +137,3 @@ def blame_library_call(thread: ThreadRef, ticks: i64) -> cython.void:
     culprit: Culprit = running_function(thread, CAUSE_PYTHON, ticks)
     if culprit.what and can_be_python_culprit(thread.top.edge.callee):
         keep_if_largest(thread.tally, culprit)
-
-
-@cython.cfunc
-def announce_pause(thread: ThreadRef, start: i64, generation: u32) -> cython.void:
-    """A finalizer can let other threads run, and their events can end before the collection does."""
-    pause: PauseRef = state.pauses + spool.pause_count % REMEMBERED_PAUSES
-    pause.start = start
-    pause.event = thread.tally.summary.id
-    pause.site = user_site()
-    pause.tid = thread.tid
-    pause.generation = generation
-    spool.pausing_since = start
-
-
-@cython.cfunc
-def remember_pause(thread: ThreadRef, end: i64) -> Site:
-    """Collections never overlap, so they arrive in order. Returns the line that set this one off."""
-    pause: PauseRef = state.pauses + spool.pause_count % REMEMBERED_PAUSES
-    pause.end = end
-    spool.pause_count += 1
-    blame_pause(thread, pause, end - pause.start, False)
-    return pause.site
-
-
-@cython.cfunc
-@cython.inline
-def pause_since(age: u64, start: i64) -> PauseRef:
-    """The collection that is `age` before the latest one, if it ended after `start`."""
-    if age >= min(spool.pause_count, REMEMBERED_PAUSES - 1):  # One place is for the collection under way.
-        return cython.NULL
-    pause: PauseRef = state.pauses + (spool.pause_count - 1 - age) % REMEMBERED_PAUSES
-    return pause if pause.end > start else cython.NULL
-
-
-@cython.cfunc
-def paused_between(start: i64, end: i64, except_tid: u32) -> i64:
-    total: i64 = 0
-    under_way: i64 = spool.pausing_since
-    if under_way:
-        total = max(0, end - max(start, under_way))
-    age: u64 = 0
-    pause: PauseRef = pause_since(age, start)
-    while pause:
-        if pause.tid != except_tid:
-            total += max(0, min(end, pause.end) - max(start, pause.start))
-        age += 1
-        pause = pause_since(age, start)
-    return total
-
-
-@cython.cfunc
-def start_of_last_pauses(end: i64, most: i64) -> i64:
-    """When the collections began that ran back to back until `end`. It is `end` if there were none."""
-    start: i64 = min(end, spool.pausing_since or end)
-    age: i64
-    for age in range(most - (start < end)):
-        pause: PauseRef = pause_since(age, start - to_ticks(MILLISECOND))
-        if not pause:
-            break
-        start = min(start, pause.start)
-    return start
-
-
-@cython.cfunc
-def blame_pause(thread: ThreadRef, pause: PauseRef, overlap: i64, bound: cython.bint) -> cython.void:
-    if overlap > thread.tally.culprits[CAUSE_GC].ticks:
-        culprit: Culprit = new_culprit(CAUSE_GC, overlap, NAME_GENERATION_0 + min(pause.generation, 2))
-        culprit.bound = bound
-        culprit.event = pause.event
-        culprit.tid = pause.tid
-        keep_if_largest(thread.tally, placed_at(culprit, pause.site))
-
-
-@cython.cfunc
-def blame_pauses(thread: ThreadRef, start: i64, end: i64, bound: cython.bint) -> cython.void:
-    pause: PauseRef = state.pauses + spool.pause_count % REMEMBERED_PAUSES
-    if spool.pausing_since and spool.pausing_since == pause.start:
-        blame_pause(thread, pause, end - max(start, pause.start), bound)
-    age: u64 = 0
-    pause = pause_since(age, start)
-    while pause:
-        blame_pause(thread, pause, min(end, pause.end) - max(start, pause.start), bound)
-        age += 1
-        pause = pause_since(age, start)

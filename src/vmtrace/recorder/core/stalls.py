@@ -22,8 +22,9 @@ from cython.cimports.vmtrace.recorder.core.layout import (
 )
 from cython.cimports.vmtrace.recorder.core.system import i64, u32, u64
 
-from vmtrace.recorder.core.culprits import end_work, keep_if_largest, new_culprit, paused_between, placed_at
+from vmtrace.recorder.core.culprits import end_work, keep_if_largest, new_culprit, placed_at
 from vmtrace.recorder.core.names import site_from
+from vmtrace.recorder.core.pauses import paused_between
 from vmtrace.recorder.core.state import MILLISECOND, lock, read_clock, spool, to_ticks, unlock
 
 MAX_THREADS_PEEKED = cython.declare(cython.int, 128)

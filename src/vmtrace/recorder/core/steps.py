@@ -44,17 +44,10 @@ from cython.cimports.vmtrace.recorder.core.system import (
 )
 
 from vmtrace.recorder.core.calls import charge_top
-from vmtrace.recorder.core.culprits import (
-    begin_work,
-    blame_pauses,
-    end_work,
-    keep_if_largest,
-    new_culprit,
-    paused_between,
-    placed_at,
-)
+from vmtrace.recorder.core.culprits import begin_work, end_work, keep_if_largest, new_culprit, placed_at
 from vmtrace.recorder.core.edges import end_epoch
 from vmtrace.recorder.core.names import name_by_id
+from vmtrace.recorder.core.pauses import blame_pauses, paused_between
 from vmtrace.recorder.core.places import end_stint, move, move_between_callbacks, nowhere
 from vmtrace.recorder.core.proxies import Hook, Proxy, call_original
 from vmtrace.recorder.core.retention import write_lasting_mark
