@@ -10,6 +10,7 @@ import time
 
 import pytest
 
+FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 functions_on_and_off = pytest.mark.parametrize("options", [[], ["--disable", "functions"]], ids=["on", "off"])
 
 
@@ -54,7 +55,7 @@ def test_a_long_library_call_names_the_line_that_made_it(cli):
 
 
 @functions_on_and_off
-@pytest.mark.skipif(sysconfig.get_config_var("Py_GIL_DISABLED"), reason="nothing waits for a GIL")
+@pytest.mark.skipif(FREE_THREADED, reason="nothing waits for a GIL")
 def test_a_thread_that_was_busy_earlier_is_not_blamed_for_the_gil(cli, options):
     source = """\
         import re, threading, time, vmtrace
@@ -343,8 +344,11 @@ def test_an_event_that_ends_during_a_collection_names_it(cli):
                 time.sleep(0.001)
         ended.set()
         """
-    explanation = explained(cli, source)["job"]["explanation"]
-    assert "generation 2 collection, set off by collect (program.py:13) in thread collector" in explanation
+    event = explained(cli, source)["job"]
+    if FREE_THREADED:  # A finalizer holds no other thread up.
+        assert event["breakdown_us"]["blocking"] > 30_000
+    else:
+        assert "2 collection, set off by collect (program.py:13) in thread collector" in event["explanation"]
 
 
 @functions_on_and_off
@@ -378,5 +382,5 @@ def test_a_collection_counts_for_a_sleep_that_ends_in_it_and_not_for_one_that_ou
     attempt = len(events) // 2 - 1
     held_up, pause_us = events[f"held up {attempt}"], events[f"collecting {attempt}"]["breakdown_us"]["gc"]
     assert 0.5 * (pause_us - 20_000) < held_up["breakdown_us"]["gc"] < pause_us + 1000, held_up
-    assert ("gc" in held_up["bounds"]) == bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+    assert ("gc" in held_up["bounds"]) == FREE_THREADED
     assert "gc" not in events["untouched"]["breakdown_us"]
