@@ -188,7 +188,7 @@ def globals_changed(fixed):
 
 
 def mixed_numbers(fixed):
-    values = [number + 0.5 if number % 2 else number for number in range(SIZE)]
+    values = [float(number) if number % 2 else number for number in range(SIZE)]
     if fixed:
         values = [float(value) for value in values]
 

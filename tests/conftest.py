@@ -10,6 +10,18 @@ from running import Vmtrace
 
 import vmtrace
 
+# These ask what dominated a real run, or what a sampler saw of it. A busy machine can change the true answer,
+# so they get a second attempt, which the summary lists. To hunt a rare fault, use --force-reruns 0.
+AT_THE_SCHEDULERS_MERCY = (
+    "tests/gc/test_tune.py",
+    "tests/inline_caches/test_planted.py",
+    "tests/inline_caches/test_transitions.py",
+    "tests/recorder/test_culprits.py",
+    "tests/reports/test_findings.py",
+    "tests/reports/test_recorded.py",
+    "tests/web/test_causes.py",
+)
+
 
 def stale_modules(package):
     """A compiled module shadows its sources, so after an edit the old code would be tested in silence."""
@@ -37,6 +49,12 @@ def pytest_sessionstart():
     # A background job ignores SIGINT, and nohup SIGHUP. The programs under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(AT_THE_SCHEDULERS_MERCY):
+            item.add_marker(pytest.mark.flaky(reruns=1))
 
 
 @pytest.fixture

@@ -78,9 +78,9 @@ def assert_own_work_is_named(events, functions):
     # In a burst a request may be stalled most of all, but it never takes the work of another.
     for kind in OWN_WORK:
         breakdown = events[f"burst-{kind}"]["breakdown_us"]
-        # A stall is an upper bound, and can cover a sleep. Without a GIL, a collection waits out a compile.
-        covers = {"blocking": "stalled"} | ({} if HAS_GIL else {"compile": "gc"})
-        assert kind in breakdown or covers.get(kind) in breakdown, (kind, breakdown)
+        # An upper bound can cover a sleep. Without a GIL, a collection waits out a compile.
+        covers = {"blocking": events["burst-blocking"]["bounds"], "compile": [] if HAS_GIL else ["gc"]}
+        assert breakdown.keys() & {kind, *covers.get(kind, ())}, (kind, breakdown)
         of_others = sum(breakdown.get(cause, 0) for cause in {"import", "compile", "regex"} - {kind})
         assert of_others < 0.1 * sum(breakdown.values()), (kind, breakdown)
 
