@@ -1,15 +1,18 @@
 """`report`, `slow` and `gc` on large recorded traces, beside `json.load` of the same file.
 
 Each command is a whole process, start-up included; json.load is timed from inside, parsing alone.
+They take turns, and the median of three rounds counts.
 With a million spans, json.load needs several gigabytes.
 """
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 from measuring import print_machine, print_table, print_targets
@@ -63,6 +66,20 @@ def measure(command):
     return time.perf_counter() - start, usage.ru_maxrss / 1024, output
 
 
+def medians(path):
+    """Seconds and peak megabytes for the peer and each command, and the number of events."""
+    rounds = defaultdict(list)
+    for _ in range(3):
+        _, mb, output = measure([sys.executable, "-c", JSON_LOAD, path])
+        seconds, events = map(float, output.split())
+        rounds["json.load"].append((seconds, mb))
+        for command in COMMANDS:
+            rounds[command].append(measure([*VMTRACE, command, path])[:2])
+    return {
+        name: list(map(statistics.median, zip(*each, strict=True))) for name, each in rounds.items()
+    }, events
+
+
 def record(folder, kind, events):
     script, path = folder / f"{kind}_program.py", folder / "trace.json"
     script.write_text(PROGRAMS[kind])
@@ -82,16 +99,15 @@ def main():
     rows, targets = [], []
     with tempfile.TemporaryDirectory() as name:
         for kind in arguments.kinds:
-            path = record(Path(name), kind, arguments.events // 10)
-            small_s = {command: measure([*VMTRACE, command, path])[0] for command in COMMANDS}
+            small, _ = medians(record(Path(name), kind, arguments.events // 10))
             path = record(Path(name), kind, arguments.events)
-            _, peer_mb, output = measure([sys.executable, "-c", JSON_LOAD, path])
-            peer_s, events = map(float, output.split())
+            large, events = medians(path)
+            peer_s, peer_mb = large["json.load"]
             title = f"{events:,.0f} {kind}, {path.stat().st_size / 1e6:.0f} MB"
             rows.append([title, "json.load", f"{peer_s:.2f}", f"{peer_mb:.0f}", ""])
             for command in COMMANDS:
-                seconds, mb, _ = measure([*VMTRACE, command, path])
-                growth = seconds / small_s[command]
+                seconds, mb = large[command]
+                growth = seconds / small[command][0]
                 rows.append(["", command, f"{seconds:.2f}", f"{mb:.0f}", f"{growth:.1f}x"])
                 targets += [
                     (f"{command} on {kind}: time over json.load's", seconds / peer_s, 1.0, "{:.2f}"),
