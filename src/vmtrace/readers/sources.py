@@ -20,6 +20,8 @@ from vmtrace.errors import TraceFormatError, VmtraceError
 from vmtrace.model import watching
 
 BLOCK_BYTES = 1 << 18
+_BATCH_BYTES = 1 << 16
+"""Of lines. The objects that are made from so much still fit in the processor's cache."""
 MAX_LINE_BYTES = 64 << 20
 # Traces shrink 5 to 50 times. Deflate tops out near 1,000 times, on one byte repeated.
 MAX_GZIP_RATIO = 500
@@ -70,7 +72,11 @@ class Source:
     def line_batches(self) -> Iterator[list[bytes]]:
         """Yield the lines, many at a time, without their LF or CRLF."""
         pieces: list[bytes] = []
-        for block in self.blocks():
+        for block in (
+            whole[start : start + _BATCH_BYTES]
+            for whole in self.blocks()
+            for start in range(0, len(whole), _BATCH_BYTES)
+        ):
             pieces.append(block)
             if b"\n" in block:
                 text = b"".join(pieces)

@@ -19,8 +19,9 @@ from vmtrace.model.trace import Info, Trace
 Column = NDArray[np.float64]
 Rows = NDArray[np.intp]
 STARTUP, RUNNING, SHUTDOWN = range(3)
-_BATCH = 1024
+_BATCH = 256  # More would not fit in the processor's cache.
 _MOST_PHASES = 64
+_UNREAD = frozenset({"functions", "culprits", "status", "handler", "args"})
 
 # The keys under which a runtime gives each figure. The first that a collection has is used.
 _FIGURES = {
@@ -136,7 +137,7 @@ class Pauses:
         info = trace.info
         numbers: dict[tuple[Any, ...], int] = defaultdict(count(len(self.labels)).__next__)
         events = _Events()
-        records: Iterator[Any] = trace.scan(Collection, Dump)
+        records: Iterator[Any] = trace.skim(Collection, Dump, without=_UNREAD)
         while batch := list(islice(records, _BATCH)):
             collections = [record for record in batch if type(record) is Collection]
             if len(collections) < len(batch):
