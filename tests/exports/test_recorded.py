@@ -138,6 +138,20 @@ def test_threads_and_tasks_load_in_perfetto(recorder, options):
     assert dict(spans) == {"job": 4, "request": 3}
 
 
+def test_another_threads_collection_leaves_no_slice_across_the_ends_of_a_span(recorder):
+    source = """
+        import ctypes, gc, threading, vmtrace
+        heap, usleep = [[] for _ in range(1_000_000)], ctypes.CDLL(None).usleep
+        threading.Thread(target=lambda: [gc.collect() for _ in range(10)]).start()
+        for _ in range(3):
+            with vmtrace.span("job"):
+                usleep(5000)
+                with vmtrace.span("inner"):
+                    usleep(5000)
+        """
+    assert_loads_cleanly(recorder.record(source, "--enable", "timers").path)
+
+
 def test_perfetto_sees_the_same_in_the_trace_and_in_its_export(recorder, timed):
     sums = "select name, count(*) as n, sum(dur) as total from slice where dur > 0 group by 1"
     flows = "select count(*) as n from flow"

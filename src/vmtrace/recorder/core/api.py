@@ -29,6 +29,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
 from cython.cimports.vmtrace.recorder.core.system import Literal, i64, u32
 
 from vmtrace.recorder.core.arguments import plain_arguments, plain_name, put_arguments, put_label, put_string
+from vmtrace.recorder.core.booking import slice_boundary
 from vmtrace.recorder.core.call_hooks import definition_of
 from vmtrace.recorder.core.events import (
     begin_scope,
@@ -44,7 +45,7 @@ from vmtrace.recorder.core.marks import category_is_on, plain_category
 from vmtrace.recorder.core.names import MAX_NAME_CHARACTERS, counter_name
 from vmtrace.recorder.core.scopes import Scope, close_scope, current_scope, set_scope
 from vmtrace.recorder.core.stalls import remember_turn
-from vmtrace.recorder.core.state import lock, spool, ticks_now, unlock
+from vmtrace.recorder.core.state import lock, spool, unlock
 from vmtrace.recorder.core.tallies import close_tally, live_tally, settle_help
 from vmtrace.recorder.core.text import clear_text, put
 from vmtrace.recorder.core.threads import current_thread
@@ -183,7 +184,7 @@ class Span(Region):
             return False
         thread: ThreadRef = current_thread()
         if thread and not self.top_level and is_within_event(thread):
-            begin_scope(thread, scope, ticks_now())
+            begin_scope(thread, scope, slice_boundary(thread))
             return False
         if thread and not spool.header.has_events:
             end_startup()
@@ -197,7 +198,7 @@ class Span(Region):
 
     @cython.cfunc
     def close(self, thread: ThreadRef, scope: Scope, is_own: cython.bint) -> cython.void:
-        now: i64 = ticks_now()
+        now: i64 = slice_boundary(thread)
         if not scope.is_event:
             self.describe_to(thread, False)
             write_span(thread, scope, now)

@@ -56,6 +56,7 @@ from vmtrace.recorder.core.state import (
     read_clock,
     spool,
     state,
+    ticks_now,
     to_ns,
     to_ticks,
     unlock,
@@ -267,6 +268,16 @@ def split_function_time(thread: ThreadRef, gap: i64, off_cpu: i64) -> cython.voi
 @cython.inline
 def book(thread: ThreadRef, now: i64) -> cython.void:
     book_sampling(thread, now, state.long_ticks)
+
+
+@cython.cfunc
+@cython.inline
+def slice_boundary(thread: ThreadRef) -> i64:
+    """The time, for one end of a slice. An `Idle` slice is written afterwards, and must not reach across."""
+    now: i64 = ticks_now()
+    if rarely(state.timers) and thread:
+        book(thread, now)
+    return now
 
 
 @cython.cfunc

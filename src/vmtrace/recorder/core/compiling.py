@@ -39,6 +39,7 @@ from cython.cimports.vmtrace.recorder.core.layout import (
 from cython.cimports.vmtrace.recorder.core.process import REMEMBERED_PATTERNS, PatchRef
 from cython.cimports.vmtrace.recorder.core.system import Literal, i64, memset, u32, u64
 
+from vmtrace.recorder.core.booking import slice_boundary
 from vmtrace.recorder.core.call_hooks import update_frame_hook
 from vmtrace.recorder.core.culprits import blame, new_culprit, placed_at
 from vmtrace.recorder.core.hooking import announce_module
@@ -223,10 +224,11 @@ def timed_evaluation(builtin: Raw, arguments: RawArray, count: cython.size_t, ke
 @cython.cfunc
 def noted_class(builtin: Raw, arguments: RawArray, count: cython.size_t, keywords: Raw) -> Raw:
     """A class made while serving an event is worth a finding. Its time is the program's own."""
-    start: i64 = ticks_now()
+    start: i64 = slice_boundary(joined_thread())
     session: u32 = state.session
     result: Raw = patch_of(builtin).original(builtin, arguments, count, keywords)
     thread: ThreadRef = joined_thread() if session == state.session else cython.NULL
     if thread != cython.NULL and thread.tally.summary.id != 0 and thread.place.cause > CAUSE_REGEX:
-        write_compiled(thread, new_compiled(thread, NAME_CLASS_CREATE, user_site()), start, ticks_now())
+        end: i64 = slice_boundary(thread)
+        write_compiled(thread, new_compiled(thread, NAME_CLASS_CREATE, user_site()), start, end)
     return result
