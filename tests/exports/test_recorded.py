@@ -142,12 +142,12 @@ def test_another_threads_collection_leaves_no_slice_across_the_ends_of_a_span(re
     source = """
         import ctypes, gc, threading, vmtrace
         heap, usleep = [[] for _ in range(1_000_000)], ctypes.CDLL(None).usleep
-        threading.Thread(target=lambda: [gc.collect() for _ in range(10)]).start()
-        for _ in range(3):
-            with vmtrace.span("job"):
-                usleep(5000)
-                with vmtrace.span("inner"):
-                    usleep(5000)
+        for _ in range(5):
+            collector = threading.Timer(0.01, gc.collect)
+            collector.start()
+            with vmtrace.span("job"), vmtrace.span("inner"):
+                usleep(20_000)
+            collector.join()
         """
     assert_loads_cleanly(recorder.record(source, "--enable", "timers").path)
 
