@@ -384,3 +384,31 @@ def test_a_collection_counts_for_a_sleep_that_ends_in_it_and_not_for_one_that_ou
     assert 0.5 * (pause_us - 20_000) < held_up["breakdown_us"]["gc"] < pause_us + 1000, held_up
     assert ("gc" in held_up["bounds"]) == FREE_THREADED
     assert "gc" not in events["untouched"]["breakdown_us"]
+
+
+@functions_on_and_off
+@pytest.mark.parametrize("work", ["compute()", "asyncio.run(hand_over())"], ids=["own thread", "helper"])
+def test_the_wait_for_a_cpu_is_told_apart_from_running(cli, work, options):
+    source = f"""\
+        import asyncio, os, subprocess, time, vmtrace
+        def compute():
+            wall, cpu = time.perf_counter(), time.thread_time()
+            while time.thread_time() < cpu + 0.15:
+                sum(range(10_000))
+            print((time.perf_counter() - wall - time.thread_time() + cpu) * 1e6)
+        async def hand_over():
+            await asyncio.to_thread(compute)
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        rival = subprocess.Popen(["sh", "-c", "while :; do :; done"])
+        try:
+            with vmtrace.span("job"):
+                {work}
+        finally:
+            rival.kill()
+        """
+    run = cli.record(source, *options)
+    [event] = json.loads(cli("slow", "--json", run.path).stdout)["events"]
+    assert float(run.stdout) > 50_000
+    assert event["no_cpu_us"] == pytest.approx(float(run.stdout), rel=0.25)
+    assert event["cause"] == "python"
+    assert "for a CPU" in event["explanation"]

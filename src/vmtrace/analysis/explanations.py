@@ -57,6 +57,13 @@ def ending(cause: str, us: float, culprit: Culprit, site: str, owner: str) -> st
     return f": {detail}."
 
 
+def lacking_cpu(us: float) -> str:
+    return (
+        f"Waited {duration(us)} for a CPU, which also counts as python: "
+        "the machine was busy, or the container was throttled."
+    )
+
+
 def queueing(us: float, site: str, owner: str) -> str:
     ahead = " in ".join(filter(None, (site, owner)))
     behind = f", behind {ahead}" if ahead else ""

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from vmtrace.analysis.explanations import ending, is_bound, opening, queueing
+from vmtrace.analysis.explanations import ending, is_bound, lacking_cpu, opening, queueing
 from vmtrace.analysis.statistics import percentile
 from vmtrace.analysis.tally import MAX_NAMES, OTHER, SERVING_KINDS
 from vmtrace.model.groups import WAIT, group_of
@@ -51,6 +51,8 @@ class SlowEvent(Struct, frozen=True, gc=False):
     args: dict[str, Any] | None
     queued_us: float | None = None
     """The wait for the server before it began, which is not in `wall_us`."""
+    no_cpu_us: float | None = None
+    """The part of the cause `python` in which it was ready, with no CPU to run on."""
     where: str | None = None
     """The process and thread, if V8 or another tool has events on several."""
 
@@ -264,10 +266,11 @@ class _Explainer:
             if sentences and us <= notable_us:
                 break
             culprit = culprits.get(cause) if culprits else None
-            text = opening(cause, us, is_bound(cause, culprit))
-            sentences.append(
-                text + (ending(cause, us, culprit, *self._place(dump, culprit)) if culprit else ".")
-            )
+            if cause == "python" and dump.no_cpu_us and dump.no_cpu_us > notable_us:
+                no_cpu_us = min(dump.no_cpu_us, us)
+                sentences += self._sentence(dump, cause, us - no_cpu_us, culprit), lacking_cpu(no_cpu_us)
+            else:
+                sentences.append(self._sentence(dump, cause, us, culprit))
         main = culprits.get(ranking[0][0]) if culprits else None
         if dump.handler and ranking[0][0] in ("python", "blocking", "await") and not self._is_own(main):
             sentences.append(f"Its handler is {self._describe(dump.handler)}.")
@@ -299,7 +302,12 @@ class _Explainer:
             dump.unfinished,
             dump.args,
             dump.queued.us if dump.queued else None,
+            dump.no_cpu_us,
         )
+
+    def _sentence(self, dump: Dump, cause: str, us: float, culprit: Culprit | None) -> str:
+        text = opening(cause, us, is_bound(cause, culprit))
+        return text + (ending(cause, us, culprit, *self._place(dump, culprit)) if culprit else ".")
 
     def _is_own(self, culprit: Culprit | None) -> bool:
         """Whether it names a line of the user's. If not, the handler is the nearest that is known."""

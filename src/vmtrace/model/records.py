@@ -56,6 +56,8 @@ class Dump(Struct, gc=False):
     args: dict[str, Any] | None = None
     queued: Culprit | None = None
     """How long a request waited for its server before it began, and behind what."""
+    no_cpu_us: float | None = None
+    """The part of the cause `python` in which it was ready, with no CPU to run on."""
 
     @property
     def top_level(self) -> bool:

@@ -69,6 +69,7 @@ class _DumpArgs(Struct, gc=False):
     unfinished: bool = False
     args: dict[str, Any] | None = None
     queued: Culprit | None = None
+    no_cpu_us: float | None = None
 
 
 class _DumpEvent(Struct, Generic[Args], gc=False):
@@ -114,6 +115,7 @@ def _dumps(events: list[_DumpEvent[_DumpArgs]]) -> list[Dump]:
                 args.unfinished,
                 args.args,
                 args.queued,
+                args.no_cpu_us,
             )
         )
     return dumps

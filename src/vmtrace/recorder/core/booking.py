@@ -196,7 +196,10 @@ def book_off_cpu(thread: ThreadRef, now: i64, cause: u32) -> i64:
         if is_own and now - thread.others_sampled_at > to_ticks(5 * MILLISECOND):
             sample_scheduler(thread, now)
         return elapsed
+    no_cpu: i64 = off_cpu
     stalled: i64 = split_off_cpu(thread, now, cython.address(off_cpu)) if is_own else 0
+    if cause in (CAUSE_PYTHON, CAUSE_AWAIT):
+        tally.summary.no_cpu += no_cpu - off_cpu
     if not off_cpu:
         return elapsed
     # A collection that ended while a known call still blocked held nothing up.

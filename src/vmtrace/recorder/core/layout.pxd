@@ -209,6 +209,7 @@ ctypedef struct Summary:
     i64 idle
     i64 awaited
     i64 nested
+    i64 no_cpu  # The part of the cause python in which the thread was ready, with no CPU to run on.
     u32 counters
     u32 functions
     u32 causes
@@ -271,6 +272,7 @@ ctypedef struct Tally:
     shared_i64 behind_loop
     i64 longest_wait
     i64 queued
+    i64 helpers_no_cpu
     Address home
     u32 tid
     u32 label_length

@@ -163,6 +163,7 @@ def report_help(background: TallyRef) -> cython.bint:
     if event:
         blame_hottest_function(background)
         add_rows(cython.address(event.helped), background.causes.rows, background.causes.length)
+        event.helpers_no_cpu += background.summary.no_cpu
         keep_larger_culprits(event.helped_culprits, background.culprits)
     unlock()
     return event != cython.NULL
@@ -196,6 +197,7 @@ def settle_help(tally: TallyRef) -> cython.void:
     """An event that waits for its own work on another thread is slow for that work's reasons."""
     lock()
     if tally.helped.length:
+        offered: i64 = time_in(cython.address(tally.helped), CAUSE_PYTHON)
         replace_wait(tally, CAUSE_AWAIT, False)
         position: u32
         for position in range(tally.causes.length):
@@ -206,6 +208,9 @@ def settle_help(tally: TallyRef) -> cython.void:
         if stall.what == NAME_GIL and stall.event == tally.summary.id:
             stall.ticks = 0  # The GIL was held by its own helper.
             replace_wait(tally, CAUSE_STALLED, False)
+        if offered:
+            taken: cython.double = offered - time_in(cython.address(tally.helped), CAUSE_PYTHON)
+            tally.summary.no_cpu += cython.cast(i64, tally.helpers_no_cpu * taken / offered)
         keep_larger_culprits(tally.culprits, tally.helped_culprits)
     unlock()
 

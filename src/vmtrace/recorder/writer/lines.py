@@ -24,7 +24,14 @@ from cython.cimports.vmtrace.recorder.core.layout import (
 )
 from cython.cimports.vmtrace.recorder.core.system import Literal, i64, memcpy, u32
 
-from vmtrace.recorder.core.dumps import dump_culprits, dump_rows, dump_summary, is_top_level, record_text
+from vmtrace.recorder.core.dumps import (
+    LONG_NS,
+    dump_culprits,
+    dump_rows,
+    dump_summary,
+    is_top_level,
+    record_text,
+)
 from vmtrace.recorder.core.text import (
     free_text,
     name_file,
@@ -183,6 +190,9 @@ def put_breakdown(text: TextRef, spool_file: SpoolFile, record: RecordRef) -> cy
             put_microseconds(text, spool_file.span_ns(causes[position].ticks))
             separator = b","
     put(text, b"}")
+    if spool_file.span_ns(summary.no_cpu) > LONG_NS:
+        put(text, b',"no_cpu_us":')
+        put_microseconds(text, spool_file.span_ns(summary.no_cpu))
     for position in range(summary.culprits):
         culprit: CulpritRef = dump_culprits(record) + position
         put_cause(text, b"," if position else b',"culprits":{', spool_file, culprit.cause)

@@ -134,6 +134,7 @@ class OpenDump:
         sum_rows(self.causes, dump_rows(record) + summary.counters + summary.functions, summary.causes)
         self.summary.idle += summary.idle
         self.summary.awaited += summary.awaited
+        self.summary.no_cpu += summary.no_cpu
         self.add_culprits(dump_culprits(record), summary.culprits)
 
     @cython.cfunc

@@ -126,8 +126,9 @@ class Timeline:
                 self._add(_slice(record, "compile", record.wall_us, {}, *fields), "thread")
             case Dump():
                 tables = {"runtime-call-stats": record.counters, "function-stats": record.functions}
-                fields = ("kind", "id", "breakdown", "culprits", "queued", "request_id", "status", "handler")
-                piece = _slice(record, "runtime_stats", record.wall_us, tables, *fields, "unfinished", "args")
+                fields = ("kind", "id", "breakdown", "culprits", "queued", "no_cpu_us", "request_id")
+                fields += ("status", "handler", "unfinished", "args")
+                piece = _slice(record, "runtime_stats", record.wall_us, tables, *fields)
                 self._add(piece, "events", "slice" if record.kind in TOP_LEVEL_KINDS else "instant")
             case Mark():
                 args = {"id": record.id} if record.phase.startswith("flow") else record.args

@@ -32,6 +32,7 @@ class EventRow(Struct, gc=False):
     start_us: float
     wall_us: float
     queued_us: float | None
+    no_cpu_us: float | None
     cause: str | None
     request_id: str | None
     status: int | None
@@ -117,6 +118,7 @@ def _events(dump: Dump, info: Info) -> Iterator[EventRow]:
             dump.start_us,
             dump.wall_us,
             dump.queued.us if dump.queued else None,
+            dump.no_cpu_us,
             max(dump.breakdown, key=dump.breakdown.__getitem__) if dump.breakdown else None,
             dump.request_id,
             dump.status if isinstance(dump.status, int) else None,
