@@ -37,6 +37,8 @@ class TraceBuilder:
         table = {key: row if isinstance(row, tuple) else (1, row) for key, row in counters.items()}
         wall_us = sum(us for _, us in table.values()) + args.get("idle_us", 0)
         args = {"kind": kind, "runtime-call-stats": table, **args}
+        if kind in ("request", "test"):
+            self.metadata["serving"] = True
         if kind in ("request", "test", "span", "script"):
             self.event(
                 "X", "runtime_stats", name, {"id": len(self.events), **args}, pid=pid, tid=tid, dur=wall_us

@@ -97,12 +97,14 @@ def test_a_servers_master_and_idle_threads_do_not_bury_the_requests(tmp_path):
     def server(path, asleep_us):
         trace = TraceBuilder().dump("GET /", {"Python_Execution": 300}, pid=2).function("view", 300, pid=2)
         breakdown = {"python": 100, "blocking": asleep_us}
-        trace.dump("gunicorn", {"Python_Execution": 100 + asleep_us}, kind="script", breakdown=breakdown)
+        trace.dump(
+            "gunicorn", {"Python_Execution": 100, "Idle": asleep_us}, kind="script", breakdown=breakdown
+        )
         return trace.function("Condition.wait", asleep_us, file="/lib/threading.py").save(path)
 
     short, long = server(tmp_path / "short", 9000), server(tmp_path / "long", 90_000)
     text = vmtrace("report", short).stdout
-    assert "300 us of running time, plus 9.10 ms in the background" in text
+    assert "300 us of running time, plus 100 us in the background" in text
     assert "mostly wait: Condition.wait 9.00 ms" in text
     assert [event["name"] for event in vmtrace_json("slow", short)["events"]] == ["GET /"]
     assert "Passed" in vmtrace("diff", short, long, "--fail-over", "10%").stdout

@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -152,6 +153,18 @@ def test_every_worker_records(cli, preload):
     events = service.events()
     assert sorted(events) == list("01234")
     assert len({event["pid"] for event in events.values()}) >= 3
+
+
+@pytest.mark.parametrize("options", [[], ["--keep-slower-than", "60s"]], ids=["all kept", "none kept"])
+def test_an_idle_master_is_neither_slow_nor_busy(cli, options):
+    with serving(cli, gunicorn("flask_app:app"), *options) as service:
+        service.get("/items/1")
+        time.sleep(1)
+    assert {event["kind"] for event in service.json("slow")["events"]} == (set() if options else {"request"})
+    report = service.json("report")
+    [master] = [row for row in report["processes"] if row["background_self_us"] == row["self_us"]]
+    [whole_life] = service.json("slow", "--event", master["name"])["events"]
+    assert master["self_us"] < whole_life["wall_us"] - 900_000
 
 
 @pytest.mark.parametrize("server", ["fastapi", "flask", "django-asgi"])

@@ -66,16 +66,13 @@ class Run:
         tally = Tally(trace.info.runtime)
         functions: list[Function] = []
         like: dict[str, _Batches] = defaultdict(_Batches)
-        blocked_us: dict[int, float] = {}
-        unread = (UNSUMMED - {"breakdown"}) | (set() if with_noise else {"functions"})
+        unread = UNSUMMED | (set() if with_noise else {"functions"})
         self.stand_ins: dict[str, list[tuple[Key, float, float]]] = defaultdict(list)
         """What else can be compared, if some run has no counters."""
         others = () if trace.info.runtime == "cpython" else (SliceTotal, Collection)
         for record in trace.skim(Dump, Function, *others, without=unread):
             if isinstance(record, Dump):
                 tally.add(record)
-                if record.kind == "script" and record.breakdown:
-                    blocked_us[record.pid] = record.breakdown.get("blocking", 0.0)
                 if (
                     with_noise
                     and self._is_route(record.kind)
@@ -89,17 +86,14 @@ class Run:
                 self.stand_ins[SLICES].append((key, record.count, record.self_us))
             elif isinstance(record, Collection):
                 self.stand_ins[PAUSES].append((Key("counter", record.name, "GC"), 1, record.pause_us))
-        helpers = tally.settle()
+        if trace.info.serving:
+            tally.set_helpers_aside()
         kinds = {bucket.kind for bucket in tally.buckets}
         self.has_startup = "startup" in kinds
         self.has_all_events = "dropped" not in kinds and not trace.info.keep_slower_than_us
         self.requests = sum(bucket.dumps for bucket in tally.buckets if bucket.kind == "request")
         self._add_functions(functions, files)
         self._add_buckets(tally)
-        # A server's master sleeps for as long as the server is left running, which is no cost.
-        asleep: Sums = {"Python_Execution": [0, -sum(blocked_us.get(pid, 0.0) for pid in helpers)]}
-        for key, count, us in self._counter_rows(asleep):
-            self._add(key, count, us)
         self.noise = self._noise(like)
         """For rows that are mostly inside many like events, the relative error of this run's figure."""
 

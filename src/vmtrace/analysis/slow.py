@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from vmtrace.analysis.explanations import ending, is_bound, lacking_cpu, opening, queueing
 from vmtrace.analysis.statistics import percentile
-from vmtrace.analysis.tally import MAX_NAMES, OTHER, SERVING_KINDS
+from vmtrace.analysis.tally import MAX_NAMES, OTHER
 from vmtrace.model.groups import WAIT, group_of
 from vmtrace.model.paths import Paths
 from vmtrace.model.records import TOP_LEVEL_KINDS, Culprit, Dump, Site, Stats, Thread
@@ -192,19 +192,13 @@ def slowest(trace: Trace, limit: int | None = None, selection: Selection | None 
 
 def _events(trace: Trace, threads: dict[tuple[int, int], str], *, with_helpers: bool) -> Iterator[Dump]:
     """Fills in `threads`. A server's master lives longer than any request, and is left out unless named."""
-    scripts = []
-    kinds = set()
+    kinds = TOP_LEVEL_KINDS - {"script"} if trace.info.serving and not with_helpers else TOP_LEVEL_KINDS
     for record in trace.skim(Dump, Thread, without=frozenset({"functions"})):
         if not isinstance(record, Dump):
             assert isinstance(record, Thread)
             threads[record.pid, record.tid] = record.name
-        elif record.kind == "script":
-            scripts.append(record)
-        elif record.kind in TOP_LEVEL_KINDS:
-            kinds.add(record.kind)
+        elif record.kind in kinds:
             yield record
-    if with_helpers or kinds.isdisjoint(SERVING_KINDS):
-        yield from scripts
 
 
 def breakdown_of(dump: Dump, runtime: str) -> dict[str, float]:

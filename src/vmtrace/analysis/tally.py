@@ -12,9 +12,6 @@ OTHER = "(other)"
 UNSUMMED = frozenset({"breakdown", "culprits", "request_id", "status", "handler", "args"})
 """The fields of a dump that a tally never reads."""
 
-SERVING_KINDS = frozenset({"request", "test"})
-"""Beside these, a process that opened no span is a helper, such as a server's master or its reloader."""
-
 Sums = dict[str, list[Any]]
 """Name -> [count, self time]."""
 
@@ -91,14 +88,11 @@ class Tally:
             bucket = self._buckets.get(key) or self._buckets.setdefault(key, Bucket(dump, key[3]))
         bucket.add(dump)
 
-    def settle(self) -> set[int]:
-        """Call after the last dump. A process that serves nothing, beside one that does, is background.
-
-        Returns the helpers' process ids.
-        """
-        scripts = {b.pid for b in self.buckets if b.kind == "script" and self.runtime == "cpython"}
-        serving = any(bucket.kind in SERVING_KINDS for bucket in self.buckets)
+    def set_helpers_aside(self) -> None:
+        """Call after the last dump of a serving trace. A server's master or its reloader is background."""
+        # A helper can also `exec` the server, which keeps its pid.
+        served = {bucket.pid for bucket in self.buckets if bucket.kind in ("startup", "request", "test")}
+        helpers = {bucket.pid for bucket in self.buckets if bucket.kind == "script"} - served
         for bucket in self.buckets:
-            if serving and bucket.pid in scripts:
+            if bucket.kind == "script" or bucket.pid in helpers:
                 bucket.kind = "background"
-        return scripts if serving else set()

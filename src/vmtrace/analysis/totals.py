@@ -216,7 +216,8 @@ def _scan(
             evidence.add_mark(record)
         elif isinstance(record, Thread) and trace.info.runtime != "cpython":
             threads[record.pid, record.tid] = record.name
-    tally.settle()
+    if trace.info.serving and pid is None and event is None:
+        tally.set_helpers_aside()
     return tally, threads
 
 

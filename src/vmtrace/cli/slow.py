@@ -45,10 +45,12 @@ def command(
     end = row_limit(limit, as_json=as_json, default=10)
     result = slowest(trace, end, selection)
     if not result.event_count:
-        filtered = selection != Selection()
-        result.notes.append(
-            "No event fits these options." if filtered else "This input has no top-level events."
-        )
+        if selection != Selection():
+            result.notes.append("No event fits these options.")
+        elif trace.info.keep_slower_than_us:
+            result.notes.append("No event was slow enough to be kept.")
+        else:
+            result.notes.append("This input has no top-level events.")
     if as_json:
         print_json(result, long_list="events")
         return

@@ -36,6 +36,8 @@ class Info(Struct):
     lost: dict[str, int] = {}
     notes: list[str] = []
     """Sentences that every report on this trace shows."""
+    serving: bool = False
+    """Requests or tests ran, even if none was kept. A process that opened no span is then a mere helper."""
 
 
 def merged_caveats(infos: Iterable[Info]) -> tuple[dict[str, int], list[str]]:

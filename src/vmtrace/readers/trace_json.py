@@ -36,6 +36,7 @@ class _Metadata(Struct):
     keep_slower_than_us: float | None = None
     lost: dict[str, int] = {}
     notes: list[str] = []
+    serving: bool = False
     processes: list[Process] = []
 
 
@@ -95,6 +96,7 @@ class OwnTrace(Trace):
             known.processes,
             source.lost,
             known.notes,
+            known.serving,
         )
         self._sort = sort
 

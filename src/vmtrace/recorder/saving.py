@@ -74,6 +74,7 @@ def _metadata(parts: Sequence[_Part], origin_ns: int, missing: Mapping[str, int]
         "version": vmtrace.__version__,
         "categories": [name for name in CATEGORIES if any(name in part.categories for part in parts)],
         "keep_slower_than_us": parts[0].keep_slower_than_us,
+        "serving": any(part.conversion.serves for part in parts),
         "lost": dict(+lost),
         "notes": ["The program was still running. This is what it had recorded so far."] * running,
         "processes": processes,
@@ -84,7 +85,7 @@ def _write(parts: Sequence[_Part], path: str, missing: Mapping[str, int], progre
     for part in parts:
         part.conversion.survey()
     origin_ns = min(part.conversion.bounds_ns[0] for part in parts)
-    metadata = _compact({"vmtrace": _metadata(parts, origin_ns, missing)})
+    metadata = _metadata(parts, origin_ns, missing)
     total = sum(part.spool.size for part in parts)
     done = 0
 
@@ -100,12 +101,13 @@ def _write(parts: Sequence[_Part], path: str, missing: Mapping[str, int], progre
         def write(data: bytes) -> None:
             file.write(packer.compress(data) if packer else data)
 
-        write(b'{"metadata":%s,"traceEvents":[\n' % metadata)
+        write(b'{"metadata":%s,"traceEvents":[\n' % _compact({"vmtrace": metadata}))
         output = Output(write, origin_ns)
         for part in parts:
             place = {"pid": part.spool.pid, "tid": part.spool.pid, "ts": 0, "args": {"name": part.name}}
             output.add(_compact({"ph": "M", "cat": "__metadata", "name": "process_name", **place}))
-            part.conversion.write(output, b'"cat":"runtime_stats","name":' + _compact(part.name), advance)
+            script_label = b'"cat":"runtime_stats","name":' + _compact(part.name)
+            part.conversion.write(output, script_label, bool(metadata["serving"]), advance)
         output.flush()
         write(b"\n]}\n")
         if packer:

@@ -4,6 +4,7 @@ import cython
 from cython.cimports.vmtrace.recorder.core.interpreter import start_the_world, stop_the_world
 from cython.cimports.vmtrace.recorder.core.layout import (
     CAUSE_PYTHON,
+    KIND_SPAN,
     KIND_STARTUP,
     NAME_EXECUTION,
     NAME_NESTED,
@@ -85,6 +86,8 @@ def open_event(thread: ThreadRef, scope: Scope, kind: u32) -> TallyRef:
     tally: TallyRef = new_tally(thread, kind, now)
     if not tally:
         return tally
+    if kind != KIND_SPAN and not spool.header.serves:
+        spool.header.serves = True
     set_label(tally, cython.address(thread.text), thread.label_length)
     add_count(cython.address(tally.counters), NAME_EXECUTION, 1)
     begin_scope(thread, scope, now)

@@ -130,6 +130,7 @@ ctypedef struct Header:
     i64 keep_slower_than_ns
     i64 ended
     bint has_events
+    bint serves  # Some of the events are requests or tests.
     bint has_counters
 ctypedef Header* HeaderRef
 

@@ -79,6 +79,7 @@ class Conversion:
     script: OpenDump
     dropped: OpenDump
     lost = cython.declare(dict, visibility="readonly")
+    serves = cython.declare(cython.bint, visibility="readonly")
 
     def __init__(self, spool_file: SpoolFile, categories: "list[str]", known_end_ns: "int | None") -> None:
         self.spool_file = spool_file
@@ -94,6 +95,7 @@ class Conversion:
         self.main_tid = header.main_tid
         self.threshold = spool_file.ticks_in(header.keep_slower_than_ns)
         self.has_events = header.has_events
+        self.serves = header.serves
         self.lost = {}
 
     def __dealloc__(self) -> None:
@@ -106,7 +108,7 @@ class Conversion:
         self.end = end
         self.main_tid = tid
         self.threshold = self.spool_file.ticks_in(keep_slower_than_ns)
-        self.has_events = False
+        self.has_events = self.serves = False
 
     @property
     def bounds_ns(self) -> "tuple[int, int]":
@@ -256,14 +258,15 @@ class Conversion:
         self.lost = {reason: count for reason, count in self.lost.items() if count > 0}
 
     @cython.cfunc
-    def finish_script(self, label: bytes) -> None:
-        """A script that waits is not idle: the wait is part of its one event."""
+    def finish_script(self, label: bytes, is_helper: cython.bint) -> None:
+        """A script's waits are part of its one event. A helper, such as a server's master, merely idles."""
         script: OpenDump = self.script
         script.text = label
         script.record.label_length = len(label)
         script.summary.unfinished = not self.spool_file.header.ended and self.earlier is None
         script.counters.setdefault(NAME_EXECUTION, [0, 0])[0] = 1
-        add_to(script.counters, NAME_EXECUTION, 0, script.summary.idle - script.summary.awaited)
+        blocked: i64 = script.summary.idle - script.summary.awaited
+        add_to(script.counters, NAME_IDLE if is_helper else NAME_EXECUTION, is_helper, blocked)
         add_to(script.counters, NAME_AWAIT, script.summary.awaited > 0, script.summary.awaited)
         script.summary.idle = 0
         for (function, _), figures in edge_totals(self.spool_file, self.earlier, self.main_tid).items():
@@ -297,10 +300,13 @@ class Conversion:
         packed: bytes = dump.packed(self.spool_file.ticks_in(LONG_NS))
         self.write_record(output, cython.cast(RecordRef, address_of(packed)))
 
-    def write(self, output: Output, script_label: bytes, advance: "Callable[[int], object]") -> None:
+    def write(
+        self, output: Output, script_label: bytes, serving: bool, advance: "Callable[[int], object]"
+    ) -> None:
+        """`serving` is whether any process of the trace served requests or tests."""
         self.has_functions = "functions" in self.categories
         if not self.has_events and self.script.record.end >= self.script.record.start:
-            self.finish_script(script_label)
+            self.finish_script(script_label, serving)
             self.write_open_dump(output, self.script)
         if self.dropped.counters:
             self.write_open_dump(output, self.dropped)
