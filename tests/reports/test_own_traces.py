@@ -144,9 +144,24 @@ def test_random_damage_gives_a_report_or_a_clear_error(tmp_path):
             trace = open_trace(tmp_path / "t")
             msgspec.json.encode([total_up([trace]), slowest(trace), compare([trace, trace], [trace])])
             reported += 1
-        except VmtraceError:
+        except (VmtraceError, OverflowError):  # The command line explains both.
             pass
     assert reported > 150
+
+
+@pytest.mark.parametrize(
+    ("command", "damage"),
+    [
+        ("slow", lambda trace: trace.dump("a", {"db": 1}, id=10**400)),
+        ("view -o out.html", lambda trace: trace.dump("a", {"db": 1}, id=10**400)),
+        ("export -o out.pftrace", lambda trace: trace.event("X", "span", "a", dur=1e308)),
+        ("gc", lambda trace: trace.event("X", "gc", "GC_Minor", {"collected": 10**400}, dur=1)),
+    ],
+)
+def test_an_absurd_figure_is_refused_and_leaves_no_output(tmp_path, command, damage):
+    path = damage(sample()).save(tmp_path / "t")
+    assert "too large" in vmtrace(*command.split(), path, status=2, cwd=tmp_path).stderr
+    assert os.listdir(tmp_path) == ["t"]
 
 
 def test_a_newer_format_is_named(tmp_path):

@@ -55,8 +55,14 @@ def main() -> None:
     try:
         _command_line(prog_name="vmtrace")
     except (VmtraceError, OSError) as error:  # Such as a full disk behind standard output.
-        from vmtrace.report.terminal import plain
+        _fail(str(error))
+    except OverflowError as error:  # JSON sets no limit to a number, and any figure can be the damaged one.
+        _fail(f"The input has a figure that is too large to be real ({error}).")
 
-        erase_bar()
-        print(f"vmtrace: {plain(str(error))}", file=sys.stderr)
-        sys.exit(2)
+
+def _fail(message: str) -> None:
+    from vmtrace.report.terminal import plain
+
+    erase_bar()
+    print(f"vmtrace: {plain(message)}", file=sys.stderr)
+    sys.exit(2)

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from vmtrace.errors import TraceFormatError, VmtraceError
+from vmtrace.errors import VmtraceError
 from vmtrace.model.records import MARKING_STEP, TOP_LEVEL_KINDS, Collection, Dump, Site
 from vmtrace.model.trace import Info, Trace
 
@@ -98,10 +98,7 @@ class Pauses:
         self._columns: dict[str, Column] = {}
         self._length = 0
         for trace in traces:
-            try:
-                self._read(trace)
-            except OverflowError as error:
-                raise TraceFormatError(f"{trace.info.source} has a figure that is too large.") from error
+            self._read(trace)
         self.label = self["label"].astype(np.intp)
         self.stream = np.array(self._stream_of_label, np.intp)[self.label]
         self.major = self.where(label.major for label in self.labels)
