@@ -412,3 +412,30 @@ def test_the_wait_for_a_cpu_is_told_apart_from_running(cli, work, options):
     assert event["no_cpu_us"] == pytest.approx(float(run.stdout), rel=0.25)
     assert event["cause"] == "python"
     assert "for a CPU" in event["explanation"]
+
+
+POOL = """\
+import concurrent.futures, time, vmtrace
+pool = concurrent.futures.ThreadPoolExecutor(2)
+def fetch(seconds):
+    time.sleep(seconds)
+list(pool.map(fetch, [0.01] * 2))
+"""
+
+
+@functions_on_and_off
+def test_jobs_that_queue_behind_their_own_events_jobs_are_not_stalled(cli, options):
+    source = f"""{POOL}with vmtrace.span("job"): list(pool.map(fetch, [0.05] * 8))"""
+    event = explained(cli, source, *options)["job"]
+    assert event["breakdown_us"]["blocking"] > 0.8 * event["wall_us"]
+    assert event["culprits"]["blocking"]["us"] > 0.75 * event["wall_us"]
+    assert "time.sleep, called by fetch (program.py:4)" in event["explanation"]
+
+
+@functions_on_and_off
+def test_a_job_behind_a_full_pool_names_the_work_that_filled_it(cli, options):
+    source = f"""{POOL}with vmtrace.span("hog"): jobs = [pool.submit(fetch, 0.05) for _ in range(12)]
+with vmtrace.span("job"): pool.submit(fetch, 0.01).result()"""
+    event = explained(cli, source, *options)["job"]
+    assert event["cause"] == "stalled"
+    assert "the thread pool was busy with fetch (program.py:4) in hog" in event["explanation"]

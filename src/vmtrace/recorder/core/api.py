@@ -41,12 +41,13 @@ from vmtrace.recorder.core.events import (
     write_span,
 )
 from vmtrace.recorder.core.greenlets import follow_greenlets
+from vmtrace.recorder.core.helpers import settle_help
 from vmtrace.recorder.core.marks import category_is_on, plain_category
 from vmtrace.recorder.core.names import MAX_NAME_CHARACTERS, counter_name
 from vmtrace.recorder.core.scopes import Scope, close_scope, current_scope, set_scope
 from vmtrace.recorder.core.stalls import remember_turn
 from vmtrace.recorder.core.state import lock, spool, unlock
-from vmtrace.recorder.core.tallies import close_tally, live_tally, settle_help
+from vmtrace.recorder.core.tallies import close_tally, live_tally
 from vmtrace.recorder.core.text import clear_text, put
 from vmtrace.recorder.core.threads import current_thread
 from vmtrace.recorder.core.with_statement import call_bound, decorate_with, enter_region, exit_region

@@ -274,6 +274,7 @@ ctypedef struct Tally:
     i64 longest_wait
     i64 queued
     i64 helpers_no_cpu
+    i64 last_helped_at
     Address home
     u32 tid
     u32 label_length

@@ -26,9 +26,10 @@ from vmtrace.recorder.core.booking import PATIENCE, book, book_sampling, book_wa
 from vmtrace.recorder.core.calls import charge_top
 from vmtrace.recorder.core.culprits import is_same_place, new_culprit
 from vmtrace.recorder.core.edges import end_epoch
+from vmtrace.recorder.core.helpers import report_help
 from vmtrace.recorder.core.state import lock, spool, state, unlock
 from vmtrace.recorder.core.tables import add_count, table_row
-from vmtrace.recorder.core.tallies import close_tally, live_tally, new_tally, report_help
+from vmtrace.recorder.core.tallies import close_tally, live_tally, new_tally
 
 
 @cython.cfunc

@@ -1,7 +1,7 @@
 """How long a request waited for its server before it began. The kernel knows when its last bytes came."""
 
 import cython
-from cython.cimports.vmtrace.recorder.core.layout import Culprit, Site, TextRef, ThreadRef
+from cython.cimports.vmtrace.recorder.core.layout import NAME_LOOP, Culprit, Site, TextRef, ThreadRef
 from cython.cimports.vmtrace.recorder.core.system import i64, milliseconds_since_data
 
 from vmtrace.recorder.core.culprits import new_culprit
@@ -33,7 +33,7 @@ def time_in_queue(thread: ThreadRef, socket: cython.int) -> Culprit:
     if waited_ns < 2 * KERNEL_TICK_NS:
         return new_culprit(0, 0, 0)
     now: i64 = ticks_now()
-    return what_held_up(thread, now - to_ticks(waited_ns), now, to_ticks(waited_ns))
+    return what_held_up(thread, now - to_ticks(waited_ns), now, to_ticks(waited_ns), NAME_LOOP)
 
 
 @cython.cfunc

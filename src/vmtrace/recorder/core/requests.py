@@ -21,12 +21,13 @@ from cython.cimports.vmtrace.recorder.core.system import Chars, u32
 from vmtrace.recorder.core.api import Span
 from vmtrace.recorder.core.arguments import plain_name, put_label, put_value
 from vmtrace.recorder.core.booking import book
+from vmtrace.recorder.core.helpers import settle_help
 from vmtrace.recorder.core.names import name_by_id, name_of_code
 from vmtrace.recorder.core.places import home_tally
 from vmtrace.recorder.core.queueing import put_queued, time_in_queue
 from vmtrace.recorder.core.scopes import Scope, current_scope
 from vmtrace.recorder.core.state import lock, state, ticks_now, to_ns, unlock
-from vmtrace.recorder.core.tallies import live_tally, set_label, settle_help
+from vmtrace.recorder.core.tallies import live_tally, set_label
 from vmtrace.recorder.core.text import name_text, put, put_site
 from vmtrace.recorder.core.threads import current_thread
 

@@ -45,7 +45,7 @@ def remember_work(thread: ThreadRef) -> cython.void:
 
 @cython.cfunc
 def remember_turn(thread: ThreadRef, event: u64, now: i64) -> cython.void:
-    """An event has had the thread to itself, with no event loop: for a whole request, or in a greenlet."""
+    """An event has had the thread to itself, with no event loop: as a request, a job or a greenlet."""
     if event and now - thread.work.start > to_ticks(5 * MILLISECOND):
         end_work(thread, now)
         thread.work.event = event
@@ -63,16 +63,19 @@ def ready_behind_turn(thread: ThreadRef, now: i64) -> i64:
 
 
 @cython.cfunc
-def what_held_up(thread: ThreadRef, start: i64, end: i64, stalled: i64) -> Culprit:
-    """What kept the thread busy for most of the time between `start` and `end`, if for a fair part."""
-    culprit: Culprit = new_culprit(CAUSE_STALLED, stalled, NAME_LOOP)
+def what_held_up(thread: ThreadRef, start: i64, end: i64, stalled: i64, what: u32) -> Culprit:
+    """What kept the thread busy for most of the time between `start` and `end`.
+
+    On a loop it must have had a fair part. In a pool, one worker's longest job stands for all the others.
+    """
+    culprit: Culprit = new_culprit(CAUSE_STALLED, stalled, what)
     waits: WorkRef = cython.address(thread.gil_waits)
     overlap: cython.double = min(end, waits.end) - max(start, waits.start)
     if overlap > 0 and overlap * waits.blocking / (waits.end - waits.start) > stalled // 2:
         culprit = waits.culprit
         culprit.ticks = stalled
         return culprit
-    most: i64 = stalled // 4
+    most: i64 = stalled // 4 if what == NAME_LOOP else 0
     position: u32
     for position in range(REMEMBERED_STEPS):
         step: WorkRef = thread.steps + position
@@ -88,7 +91,7 @@ def what_held_up(thread: ThreadRef, start: i64, end: i64, stalled: i64) -> Culpr
 
 @cython.cfunc
 def blame_loop(thread: ThreadRef, start: i64, end: i64, stalled: i64) -> cython.void:
-    culprit: Culprit = what_held_up(thread, start, end, stalled)
+    culprit: Culprit = what_held_up(thread, start, end, stalled, NAME_LOOP)
     culprit.bound = thread.ready_is_bound
     keep_if_largest(thread.tally, culprit)
 

@@ -44,7 +44,7 @@ from cython.cimports.vmtrace.recorder.core.system import (
 )
 
 from vmtrace.recorder.core.calls import charge_top
-from vmtrace.recorder.core.culprits import begin_work, end_work, keep_if_largest, new_culprit, placed_at
+from vmtrace.recorder.core.culprits import begin_work, end_work, keep_if_largest, placed_at
 from vmtrace.recorder.core.edges import end_epoch
 from vmtrace.recorder.core.names import name_by_id
 from vmtrace.recorder.core.pauses import blame_pauses, paused_between
@@ -52,7 +52,7 @@ from vmtrace.recorder.core.places import end_stint, move, move_between_callbacks
 from vmtrace.recorder.core.proxies import Hook, Proxy, call_original
 from vmtrace.recorder.core.retention import write_lasting_mark
 from vmtrace.recorder.core.scopes import Scope, current_scope, place_of, set_scope
-from vmtrace.recorder.core.stalls import remember_work
+from vmtrace.recorder.core.stalls import remember_turn, remember_work, what_held_up
 from vmtrace.recorder.core.state import (
     MILLISECOND,
     lock,
@@ -249,12 +249,15 @@ def run_step(proxy: Raw, arguments: RawArray, count: cython.size_t, keywords: Ra
 
 @cython.cfunc
 def queued_since(step: Step, now: i64) -> i64:
-    """anyio yields to the loop before it queues work. The event has booked that stall already."""
+    """Since when other work has kept this job waiting. The event's own earlier jobs are not other work."""
+    since: i64 = step.scheduled
     lock()
     event: TallyRef = live_tally(step.place.event)
-    booked: i64 = event.behind_loop - step.behind_loop if event else 0
+    if event:
+        # anyio yields to the loop before it queues work. The event has booked that stall already.
+        since = max(since + event.behind_loop - step.behind_loop, event.last_helped_at)
     unlock()
-    return min(step.scheduled + booked, now)
+    return min(since, now)
 
 
 @cython.cfunc
@@ -274,11 +277,13 @@ def run_handoff(proxy: Raw, arguments: RawArray, count: cython.size_t, keywords:
             add_time(cython.address(thread.tally.causes), CAUSE_GC, paused)
             blame_pauses(thread, since, now, False)
             add_time(cython.address(thread.tally.causes), CAUSE_STALLED, now - since - paused)
-            keep_if_largest(thread.tally, new_culprit(CAUSE_STALLED, now - since - paused, NAME_POOL))
+            keep_if_largest(thread.tally, what_held_up(thread, since, now, now - since - paused, NAME_POOL))
     result: Raw = call_original(proxy, arguments, count, keywords)
     thread = current_thread()
     if thread:
-        move(thread, before, ticks_now())
+        now = ticks_now()
+        move(thread, before, now)
+        remember_turn(thread, step.place.event.id, now)
     kind: Raw = cython.NULL
     error: Raw = cython.NULL
     traceback: Raw = cython.NULL

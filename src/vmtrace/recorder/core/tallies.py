@@ -8,16 +8,11 @@ from cython.cimports.vmtrace.recorder.core.layout import (
     BLOCK_HELPED,
     BLOCK_LABEL,
     BLOCK_TALLY,
-    CAUSE_AWAIT,
-    CAUSE_BLOCKING,
     CAUSE_PYTHON,
-    CAUSE_REGEX,
-    CAUSE_STALLED,
     CAUSES,
     KIND_SCRIPT,
     LOST_OLDEST_EVENTS,
     LOST_OLDEST_RECORDS,
-    NAME_GIL,
     PHASE_DUMP,
     BlockRef,
     Culprit,
@@ -50,7 +45,7 @@ from vmtrace.recorder.core.dumps import (
 from vmtrace.recorder.core.names import name_by_id
 from vmtrace.recorder.core.retention import begin_record, commit_record, drop_dump
 from vmtrace.recorder.core.state import give_up, lock, spool, state, to_ns, unlock
-from vmtrace.recorder.core.tables import add_lost, add_rows, add_time, free_table, table_row, time_in
+from vmtrace.recorder.core.tables import add_lost, free_table, time_in
 
 
 @cython.cfunc
@@ -145,74 +140,6 @@ def blame_hottest_function(tally: TallyRef) -> cython.void:
             hottest = row.name
     if hottest:
         blame_function(culprit, hottest, most)
-
-
-@cython.cfunc
-def keep_larger_culprits(target: CulpritRef, source: CulpritRef) -> cython.void:
-    slot: u32
-    for slot in range(CAUSES):
-        if source[slot].ticks > target[slot].ticks:
-            target[slot] = source[slot]
-
-
-@cython.cfunc
-def report_help(background: TallyRef) -> cython.bint:
-    """Tell the event what its work on this thread was spent on. False if it has ended."""
-    lock()
-    event: TallyRef = live_tally(background.parent)
-    if event:
-        blame_hottest_function(background)
-        add_rows(cython.address(event.helped), background.causes.rows, background.causes.length)
-        event.helpers_no_cpu += background.summary.no_cpu
-        keep_larger_culprits(event.helped_culprits, background.culprits)
-    unlock()
-    return event != cython.NULL
-
-
-@cython.cfunc
-def replace_wait(tally: TallyRef, wait: u32, most_urgent_only: cython.bint) -> cython.void:
-    """Move time from `wait` to the causes that the event's helpers met, in proportion."""
-    helped: TableRef = cython.address(tally.helped)
-    offered: i64 = 0
-    position: u32
-    for position in range(helped.length):
-        if not most_urgent_only or helped.rows[position].name <= CAUSE_REGEX:
-            offered += helped.rows[position].ticks
-    available: i64 = time_in(cython.address(tally.causes), wait)
-    if not offered or not available:
-        return
-    share: cython.double = min(1.0, available / cython.cast(cython.double, offered))
-    for position in range(helped.length):
-        if not most_urgent_only or helped.rows[position].name <= CAUSE_REGEX:
-            moved: i64 = min(available, cython.cast(i64, helped.rows[position].ticks * share))
-            available -= moved
-            helped.rows[position].ticks -= moved
-            add_time(cython.address(tally.causes), helped.rows[position].name, moved)
-            row: RowRef = table_row(cython.address(tally.causes), wait)
-            row.ticks -= moved
-
-
-@cython.cfunc
-def settle_help(tally: TallyRef) -> cython.void:
-    """An event that waits for its own work on another thread is slow for that work's reasons."""
-    lock()
-    if tally.helped.length:
-        offered: i64 = time_in(cython.address(tally.helped), CAUSE_PYTHON)
-        replace_wait(tally, CAUSE_AWAIT, False)
-        position: u32
-        for position in range(tally.causes.length):
-            if tally.causes.rows[position].name > CAUSES:
-                replace_wait(tally, tally.causes.rows[position].name, True)
-        replace_wait(tally, CAUSE_BLOCKING, False)
-        stall: CulpritRef = tally.culprits + CAUSE_STALLED
-        if stall.what == NAME_GIL and stall.event == tally.summary.id:
-            stall.ticks = 0  # The GIL was held by its own helper.
-            replace_wait(tally, CAUSE_STALLED, False)
-        if offered:
-            taken: cython.double = offered - time_in(cython.address(tally.helped), CAUSE_PYTHON)
-            tally.summary.no_cpu += cython.cast(i64, tally.helpers_no_cpu * taken / offered)
-        keep_larger_culprits(tally.culprits, tally.helped_culprits)
-    unlock()
 
 
 @cython.cfunc
