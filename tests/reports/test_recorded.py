@@ -93,3 +93,20 @@ def test_run_ends_with_the_table_and_the_summary(cli):
     assert done.stdout == ""
     assert done.stderr.index("Runtime Function/C++ Builtin") < done.stderr.index("200 top-level events")
     assert "vmtrace slow   vmtrace.json.gz" in done.stderr
+
+
+def test_the_summary_ranks_work_above_a_pools_idle_threads_and_the_importer(cli):
+    source = """\
+        import logging.handlers, multiprocessing.pool, queue, threading
+        def work():
+            return sum(range(3_000_000))
+        listener = logging.handlers.QueueListener(queue.SimpleQueue())
+        listener.start()
+        with multiprocessing.pool.ThreadPool(2) as pool:
+            pool.apply(work)
+            threading.Event().wait(0.5)
+        listener.stop()
+        """
+    functions = cli("run", cli.write(source)).stderr.partition("Function\n")[2]
+    assert "work (program.py:2)" in functions.splitlines()[0]
+    assert "importlib" not in functions

@@ -44,9 +44,12 @@ _V8 = (
 _WAITING = re.compile(
     r"/(threading\.py:(Condition\.wait|Thread\.(join|_wait_for_tstate_lock)|_shutdown)"
     r"|selectors\.py:\w+\.select|futures/thread\.py:_worker|socket\.py:socket\.accept"
-    r"|subprocess\.py:Popen\._try_wait|asyncio/runners\.py:Runner\.run"
-    r"|multiprocessing/\w+\.py:(Connection\._recv|SemLock\.__enter__|Popen\.poll)"
-    r"|gunicorn/[\w/]+\.py:(Arbiter\.(sleep|wait_for_signals)|SyncWorker\.wait))$"
+    r"|subprocess\.py:Popen\._try_wait|asyncio/\w+\.py:(Runner\.run|\w+\._do_waitpid)"
+    r"|logging/handlers\.py:QueueListener\.dequeue|multiprocessing/resource_tracker\.py:main"
+    r"|multiprocessing/\w+\.py:(Connection\._recv|SemLock\.__enter__|Popen\.poll|read_signed)"
+    r"|multiprocessing/pool\.py:(worker|Pool\._handle_(tasks|results))"
+    r"|django/utils/autoreload\.py:StatReloader\.tick|werkzeug/_reloader\.py:ReloaderLoop\.run"
+    r"|gunicorn/[\w/]+\.py:(Arbiter\.(sleep|wait_for_signals|stop|spawn_workers)|SyncWorker\.wait))$"
 )
 
 

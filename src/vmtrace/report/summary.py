@@ -3,7 +3,7 @@
 import shlex
 import sys
 
-from vmtrace.analysis.totals import Totals, total_up
+from vmtrace.analysis.totals import FunctionRow, Totals, total_up
 from vmtrace.model.groups import WAIT
 from vmtrace.model.paths import Paths
 from vmtrace.model.trace import Trace
@@ -37,9 +37,7 @@ def print_summary(trace: Trace, path: str, *, call_stats: bool = False, summary:
     groups = sorted(
         (row for row in totals.groups if row.name != WAIT and main_us(row)), key=main_us, reverse=True
     )
-    functions = sorted(
-        (row for row in totals.functions if main_us(row) and not is_waiting(row)), key=main_us, reverse=True
-    )[:_FUNCTIONS]
+    functions = sorted(filter(_is_worth_a_line, totals.functions), key=main_us, reverse=True)[:_FUNCTIONS]
     paths = Paths([trace.info])
     if groups:
         rows = [(duration(main_us(row)), percent(main_us(row), whole_us), row.name) for row in groups]
@@ -60,6 +58,11 @@ def print_summary(trace: Trace, path: str, *, call_stats: bool = False, summary:
     argument = shlex.quote(f"./{path}" if path.startswith("-") else path)
     for command, purpose in _next_steps(totals, trace.info.categories or []):
         print(f"  vmtrace {command:6} {plain(argument)}   # {purpose}", file=sys.stderr)
+
+
+def _is_worth_a_line(row: FunctionRow) -> bool:
+    """The importer's own functions only repeat what the group Import says."""
+    return bool(main_us(row)) and not is_waiting(row) and not row.file.startswith("<frozen importlib._")
 
 
 def _next_steps(totals: Totals, categories: list[str]) -> list[tuple[str, str]]:
