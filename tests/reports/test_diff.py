@@ -189,6 +189,19 @@ def test_serving_more_requests_is_no_regression():
     assert "scaled to 200" in comparison.notes[0]
 
 
+@pytest.mark.parametrize(("import_us", "fails"), [(50_000, False), (70_000, True)])
+def test_work_that_is_done_once_is_not_scaled_with_the_requests(import_us, fails):
+    def run(requests, import_us):
+        first = dump({"Import:lazy": import_us, "db": 1000}, "request", "GET /first")
+        return trace_of([first, *[dump({"db": 1000}, "request", "GET /")] * (requests - 1)])
+
+    comparison = compare([run(100, 50_000)], [run(40, import_us)], 10)
+    assert row(comparison, "Import:lazy").fails == row(comparison, "Import").fails == fails
+    assert row(comparison, "Import").after_us == import_us
+    assert row(comparison, "db").after_us == 100_000
+    assert comparison.totals[0].after_us == 100_000 + import_us
+
+
 def test_different_settings_are_named_and_their_rows_are_not_regressions():
     before = trace_of([dump({"db": 9})], categories=["gc"])
     after = trace_of([dump({"db": 9}), function("f", 9)], categories=["functions", "gc"])

@@ -162,8 +162,10 @@ def _align(old: list[Run], new: list[Run], notes: list[str]) -> set[Key]:
             f"The runs served from {min(requests):,} to {max(requests):,} requests. "
             f"Their figures after start-up are scaled to {usual:,}."
         )
+        # What ran equally often, however many requests came, is not their work: a lazy import, say.
+        one_off = {key for key in keys if len(counts := set(_samples(key, runs, 0))) == 1 and any(counts)}
         for run in runs:
-            run.scale(usual / run.requests)
+            run.scale(usual / run.requests, one_off)
     return keys
 
 

@@ -34,6 +34,15 @@ class Key(NamedTuple):
 TOTAL = Key("total", "Total", "Total")
 
 
+def _with_sums(key: Key, count: float, us: float) -> Iterator[tuple[Key, float, float]]:
+    """A row's figures, and what they add to the rows that sum it."""
+    yield key, count, us
+    if key.kind == "counter":
+        yield Key("group", key.group, key.group), count, us
+        if key.group != WAIT:
+            yield TOTAL, 0, us
+
+
 class _Batches:
     """Like events, summed in stretches of equal length.
 
@@ -113,19 +122,19 @@ class Run:
             del self.rows[key]
             self.noise.pop(key, None)
         for key, count, us in self.stand_ins[basis]:
-            self._add(key, count, us)
-            self._add(Key("group", key.group, key.group), count, us)
-            self._add(TOTAL, 0, us)
+            for row in _with_sums(key, count, us):
+                self._add(*row)
 
     def merge_startup(self) -> None:
         for key in [key for key in self.rows if key.startup]:
             self._add(key._replace(startup=False), *self.rows.pop(key))
 
-    def scale(self, factor: float) -> None:
-        """As if the run had served `factor` times as many requests."""
-        for key, row in self.rows.items():
-            if key.kind != "route" and not key.startup:
-                row[:] = (figure * factor for figure in row)
+    def scale(self, factor: float, one_off: set[Key]) -> None:
+        """As if the run had served `factor` times as many requests, with the same `one_off` work."""
+        for key, (count, us) in [(key, tuple(row)) for key, row in self.rows.items()]:
+            if key.kind in ("counter", "function") and not key.startup and key not in one_off:
+                for row in _with_sums(key, count * (factor - 1), us * (factor - 1)):
+                    self._add(*row)
 
     def _is_route(self, kind: str) -> bool:
         return kind == "request" or (kind in ("span", "test") and self.info.runtime == "cpython")
@@ -161,10 +170,7 @@ class Run:
         for name, (count, us) in counters.items():
             group = group_of(name, self.info.runtime)
             if group != WAIT or name not in _NOT_COMPARED:
-                yield Key("counter", name, group), count, us
-                yield Key("group", group, group), count, us
-            if group != WAIT:
-                yield TOTAL, 0, us
+                yield from _with_sums(Key("counter", name, group), count, us)
 
     def _batch_rows(self, batch: Bucket) -> Iterator[tuple[Key, float]]:
         yield Key("route", batch.name, "Route"), batch.wall_us

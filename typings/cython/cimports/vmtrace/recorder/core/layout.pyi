@@ -115,6 +115,7 @@ class Header(Pointee):
     keep_slower_than_ns: int
     ended: int
     has_events: int
+    serves: int
     has_counters: int
 HeaderRef: TypeAlias = Header
 class Name(Pointee):
@@ -182,6 +183,7 @@ class Summary(Pointee):
     idle: int
     awaited: int
     nested: int
+    no_cpu: int
     counters: int
     functions: int
     causes: int
@@ -236,6 +238,8 @@ class Tally(Pointee):
     behind_loop: int
     longest_wait: int
     queued: int
+    helpers_no_cpu: int
+    last_helped_at: int
     home: Address
     tid: int
     label_length: int
