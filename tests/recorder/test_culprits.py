@@ -387,7 +387,7 @@ def test_a_collection_counts_for_a_sleep_that_ends_in_it_and_not_for_one_that_ou
 
 
 @functions_on_and_off
-@pytest.mark.parametrize("work", ["compute()", "asyncio.run(hand_over())"], ids=["own thread", "helper"])
+@pytest.mark.parametrize("work", ["compute()", "await asyncio.to_thread(compute)"], ids=["own thread", "helper"])
 def test_the_wait_for_a_cpu_is_told_apart_from_running(cli, work, options):
     source = f"""\
         import asyncio, os, subprocess, time, vmtrace
@@ -396,13 +396,14 @@ def test_the_wait_for_a_cpu_is_told_apart_from_running(cli, work, options):
             while time.thread_time() < cpu + 0.15:
                 sum(range(10_000))
             print((time.perf_counter() - wall - time.thread_time() + cpu) * 1e6)
-        async def hand_over():
-            await asyncio.to_thread(compute)
+        async def main():
+            await asyncio.to_thread(int)  # Starting a thread waits for a CPU too, which `compute` would miss.
+            with vmtrace.span("job"):
+                {work}
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         rival = subprocess.Popen(["sh", "-c", "while :; do :; done"])
         try:
-            with vmtrace.span("job"):
-                {work}
+            asyncio.run(main())
         finally:
             rival.kill()
         """
