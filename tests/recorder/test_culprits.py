@@ -387,7 +387,9 @@ def test_a_collection_counts_for_a_sleep_that_ends_in_it_and_not_for_one_that_ou
 
 
 @functions_on_and_off
-@pytest.mark.parametrize("work", ["compute()", "await asyncio.to_thread(compute)"], ids=["own thread", "helper"])
+@pytest.mark.parametrize(
+    "work", ["compute()", "await asyncio.to_thread(compute)"], ids=["own thread", "helper"]
+)
 def test_the_wait_for_a_cpu_is_told_apart_from_running(cli, work, options):
     source = f"""\
         import asyncio, os, subprocess, time, vmtrace
@@ -413,6 +415,26 @@ def test_the_wait_for_a_cpu_is_told_apart_from_running(cli, work, options):
     assert event["no_cpu_us"] == pytest.approx(float(run.stdout), rel=0.25)
     assert event["cause"] == "python"
     assert "for a CPU" in event["explanation"]
+
+
+@functions_on_and_off
+@pytest.mark.parametrize("wait", ["lock.acquire()", "with lock: pass"])
+def test_the_wait_for_a_lock_on_a_busy_machine_is_blocking(cli, wait, options):
+    source = f"""\
+        import os, subprocess, threading, vmtrace
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        rival = subprocess.Popen(["sh", "-c", "while :; do :; done"])
+        lock = threading.Lock()
+        lock.acquire()
+        try:
+            threading.Timer(0.4, lock.release).start()
+            with vmtrace.span("job"):
+                {wait}
+        finally:
+            rival.kill()
+        """
+    event = explained(cli, source, *options)["job"]
+    assert event["breakdown_us"]["blocking"] > event["wall_us"] - 30_000, event
 
 
 POOL = """\

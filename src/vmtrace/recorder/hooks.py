@@ -28,7 +28,8 @@ BUILTINS = {
     # Buffered files call these only when they go to the system.
     "_io": dict.fromkeys(["FileIO.readinto", "FileIO.write"], "block"),
     "_queue": {"SimpleQueue.get": "block"},
-    "_thread": dict.fromkeys(["LockType.acquire", "RLock.acquire", "_ThreadHandle.join"], "block")
+    "_thread": {"_ThreadHandle.join": "block"}
+    | dict.fromkeys(["LockType.acquire", "RLock.acquire"], "acquire")
     | dict.fromkeys(["LockType.__enter__", "RLock.__enter__"], "lock"),
     "_socket": dict.fromkeys(["getaddrinfo", "socket.connect", "socket._accept"], "block")
     | dict.fromkeys(["socket.recv", "socket.recv_into", "socket.recvfrom"], "block")

@@ -115,6 +115,8 @@ def patch_builtin(builtin: object, role: str) -> BuiltinPatch | None:
         return new_patch(builtin, timed_builtin, state.fixed[NAME_UNMARSHAL], CAUSE_COMPILE)
     raw: Raw = cython.cast(Raw, builtin)
     name: NameRef = name_of_native(raw, definition_of(raw)) if definition_of(raw) else cython.NULL
+    if name and role in ("acquire", "lock"):
+        name.takes_lock = True
     if role == "lock" and Py_TYPE(raw) == cython.address(PyMethodDescr_Type):
         return patch_lock(builtin, name)
     entry: Vectorcall = blocking_call

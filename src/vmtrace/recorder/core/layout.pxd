@@ -145,6 +145,7 @@ ctypedef struct Name:
     u32 length
     u32 file_length
     bint filtered
+    bint takes_lock
 ctypedef Name* NameRef
 ctypedef Name** NameSlots
 
