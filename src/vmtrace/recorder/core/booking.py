@@ -159,13 +159,13 @@ def split_off_cpu(thread: ThreadRef, now: i64, off_cpu: cython.pointer[i64]) -> 
     others = to_ticks(others + thread.others_cpu_ns)
     switches = switches + thread.switches if thread.switches >= 0 else 1
     queued: i64 = queued_part(thread, now, off_cpu[0])
-    # Without a GIL, the waiter for a lock yields many times before it sleeps. It is ready only in name.
-    yielded: cython.bint = FREE_THREADED and thread.blocked_in != cython.NULL and thread.blocked_in.takes_lock
-    if not yielded and (FREE_THREADED or not switches):
-        off_cpu[0] -= queued if switches else off_cpu[0]  # With no switch, the kernel took all of it.
     if not switches:
+        off_cpu[0] = 0  # It never gave up the CPU: the kernel took it away.
         return 0
     if FREE_THREADED:
+        # The waiter for a lock yields many times first. It went on to sleep, so the lock was held.
+        if not (thread.blocked_in and thread.blocked_in.takes_lock):
+            off_cpu[0] -= queued
         # A thread whose call returns during a collection goes to sleep again, until that is over.
         return now - start_of_last_pauses(now - queued, switches - 1)
     ran: i64 = now - thread.since - off_cpu[0]
